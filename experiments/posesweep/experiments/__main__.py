@@ -1,0 +1,3 @@
+from posesweep.experiments.cli import main
+
+main()

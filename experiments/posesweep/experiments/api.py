@@ -1,0 +1,171 @@
+"""The Python API. Each function is one command, and returns what that command prints with `--json`.
+
+`spec` is a YAML file or a preset's name. `overrides` are `key=value` strings, or a mapping by dotted key. Bad input
+raises a ValueError whose message names the cause. With `address` (default: an http(s) RAY_ADDRESS), the work is done
+on that cluster.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from posesweep.experiments.spec import load_source
+from posesweep.experiments.spec_files import Overrides, parse_overrides
+from posesweep.platform.errors import UsageError
+from posesweep.platform.workspace import Workspace
+
+if TYPE_CHECKING:
+    from posesweep.experiments.remote import Remote
+    from posesweep.platform.status import Status
+
+Folder = str | Path | None
+Result = dict[str, Any]
+Watch = Callable[["Status"], None] | None
+
+
+def _remote(address: str | None, workspace: Folder) -> "Remote | None":
+    default = os.environ.get("RAY_ADDRESS", "")
+    address = address or (default if default.startswith(("http://", "https://")) else None)
+    if address is None:
+        return None
+    from posesweep.experiments.remote import Remote
+
+    return Remote(address, workspace)
+
+
+def train(
+    spec: str | Path,
+    overrides: Overrides = (),
+    *,
+    workspace: Folder = None,
+    local: bool = False,
+    address: str | None = None,
+    watch: Watch = None,
+) -> Result:
+    """One run, on Ray Train or, with `local`, in this process. The same call again continues it."""
+    source = load_source(spec, overrides, "train")
+    if local:
+        if address:
+            raise UsageError("--local and --address exclude each other.")
+        from posesweep.experiments.local import train_locally
+
+        return train_locally(source, Workspace.at(workspace))
+    if remote := _remote(address, workspace):
+        return remote.launch(source, "train")
+    from posesweep.experiments.studies import launch
+
+    return launch(source, "train", Workspace.at(workspace), watch)
+
+
+def sweep(
+    spec: str | Path,
+    overrides: Overrides = (),
+    *,
+    workspace: Folder = None,
+    dry_run: bool = False,
+    address: str | None = None,
+    watch: Watch = None,
+) -> Result:
+    """Run a search. `watch` is called with its status about once a second."""
+    source = load_source(spec, overrides, "sweep")
+    if dry_run:
+        from posesweep.experiments.dry_run import preview
+
+        return preview(source, None if address or _remote(None, workspace) else Workspace.at(workspace))
+    if remote := _remote(address, workspace):
+        return remote.launch(source, "sweep")
+    from posesweep.experiments.studies import launch
+
+    return launch(source, "sweep", Workspace.at(workspace), watch)
+
+
+def resume(
+    name: str, overrides: Overrides = (), *, workspace: Folder = None, address: str | None = None, watch: Watch = None
+) -> Result:
+    """Continue a study or a local run from its stored spec. A larger `trials` extends a sweep."""
+    from posesweep.experiments.local import is_local_run, resume_locally
+
+    values = parse_overrides(overrides)
+    if remote := _remote(address, workspace):
+        return remote.resume(name, values)
+    if is_local_run(name, Workspace.at(workspace)):
+        return resume_locally(name, values, Workspace.at(workspace))
+    from posesweep.experiments import studies
+
+    return studies.resume(name, values, Workspace.at(workspace), watch)
+
+
+def status(name: str | None = None, *, workspace: Folder = None, address: str | None = None) -> Result:
+    """One study with its trials or, without a name, a line for each study."""
+    from posesweep.experiments.local import is_local_run, local_status
+    from posesweep.experiments.results import list_studies, read_result
+
+    if remote := _remote(address, workspace):
+        return remote.call("status", name=name)
+    place = Workspace.at(workspace)
+    if name is None:
+        local_runs = [local_status(path.parent.name, place) for path in sorted(place.root.glob("runs/*/run.json"))]
+        return list_studies(place, local_runs)
+    return local_status(name, place) if is_local_run(name, place) else read_result(place, name)
+
+
+def stop(name: str, *, workspace: Folder = None, address: str | None = None) -> Result:
+    """Have the running trials save their work and stop. Returns the status once they have."""
+    from posesweep.experiments.local import is_local_run, stop_local_run
+
+    if remote := _remote(address, workspace):
+        return remote.call("stop", name=name)
+    if is_local_run(name, Workspace.at(workspace)):
+        stop_local_run(name, Workspace.at(workspace))
+    else:
+        from posesweep.platform.status import stop_study
+
+        stop_study(Workspace.at(workspace), name)
+    return status(name, workspace=workspace)
+
+
+def logs(name: str, *, follow: bool = False, workspace: Folder = None, address: str | None = None) -> Iterator[str]:
+    """The study's log in pieces: its events, and what its trials print. `follow` goes on until it stops."""
+    if remote := _remote(address, workspace):
+        yield from remote.logs(name, follow)
+        return
+    place = Workspace.at(workspace)
+    path = place.local_run(name) if status(name, workspace=workspace)["kind"] == "local" else place.study(name)
+    if not (path / "driver.log").exists():
+        raise UsageError(f"{name} was not run from the workspace {place.root}, so its log is not here.")
+    with (path / "driver.log").open(encoding="utf-8") as file:
+        while follow and status(name, workspace=workspace)["state"] == "running":
+            yield file.read()
+            time.sleep(1)
+        yield file.read()
+
+
+def weights(
+    spec: str | Path,
+    overrides: Overrides = (),
+    *,
+    out: Folder = None,
+    workspace: Folder = None,
+    address: str | None = None,
+) -> Result:
+    """Store every pretrained file that the spec needs in `out`; by default, where its studies will find them."""
+    from posesweep.experiments.staging import stage_for
+
+    source = load_source(spec, overrides, "sweep")
+    if remote := _remote(address, workspace):
+        return remote.call("weights", source, out=out and str(out))
+    return stage_for(source, Workspace.at(workspace), out and str(out))
+
+
+def doctor(
+    spec: str | Path | None = None, overrides: Overrides = (), *, workspace: Folder = None, address: str | None = None
+) -> Result:
+    """Check versions, devices, storage and tracking on every node; with a spec, its data and weights too."""
+    from posesweep.experiments.doctor import examine
+
+    source = load_source(spec, overrides, "sweep") if spec else None
+    if remote := _remote(address, workspace):
+        return remote.call("doctor", source)
+    return examine(source, Workspace.at(workspace))

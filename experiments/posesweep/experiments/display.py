@@ -1,0 +1,120 @@
+"""Results as terminal tables. Users' text goes in as Text, never as markup."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+Result = Mapping[str, Any]
+_STYLES = {"RUNNING": "cyan", "COMPLETE": "green", "FAILED": "red", "PRUNED": "dim", "PAUSED": "yellow"}
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(f"{item:.2f}" if isinstance(item, float) else cell(item) for item in value.values())
+    if isinstance(value, list):
+        return ",".join(map(cell, value))
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for heading in headings:
+        result.add_column(Text(heading), overflow="fold")
+    for row in rows:
+        result.add_row(*(value if isinstance(value, Text) else Text(cell(value)) for value in row))
+    return result
+
+
+def _ordered(result: Result) -> list[Result]:
+    """Running trials, then the ranking, then the rest."""
+    sign = -1 if result.get("direction") == "maximize" else 1
+
+    def place(trial: Result) -> tuple[int, float]:
+        group = ["RUNNING", "COMPLETE", "PAUSED", "PRUNED", "FAILED", "PLANNED"].index(trial["state"])
+        return group, sign * trial["value"] if trial["state"] == "COMPLETE" else trial["number"]
+
+    return sorted(result["trials"], key=place)
+
+
+def _trials(result: Result, most: int) -> RenderableType:
+    trials, objective, floors = _ordered(result), result.get("objective"), result.get("floors") or {}
+    params = trials[0]["params"] if trials else {}
+    metrics = [objective] if objective else []
+    metrics += [name for name in floors.get("mean_image", {}) if name != objective and "kid" not in name]
+    headings = ["trial", "state", "step", *(name.removeprefix("val/").replace("_", "\n", 1) for name in metrics)]
+    for key, value in params.items():
+        names = "\n" + " ".join(f"{name:<4.4}" for name in value) if isinstance(value, Mapping) else ""
+        headings.append(key.rpartition(".")[2] + names)
+    rows: list[list[Any]] = []
+    for trial in trials[:most]:
+        step = f"{trial['step']}/{trial['total_steps']}" if trial.get("total_steps") else ""
+        scores = [trial.get("metrics", {}).get(name) for name in metrics]
+        state = Text(trial["state"], _STYLES.get(trial["state"], ""))
+        rows.append([trial["number"], state, step, *scores, *(trial["params"].get(key) for key in params)])
+    rest = [Text(f"and {len(trials) - most} more; --json lists all.", "dim")] if len(trials) > most else []
+    return Group(table(headings, rows), *rest)
+
+
+def _heading(result: Result) -> Text:
+    text = Text.assemble((result["name"], "bold"), f": {result['state']}")
+    if result["kind"] == "sweep":
+        done = sum(trial["state"] in ("COMPLETE", "PRUNED", "FAILED") for trial in result["trials"])
+        text.append(f", {done} of {result['planned_trials']} trials done")
+    if result.get("seconds_left") is not None:
+        text.append(f", about {timedelta(seconds=round(result['seconds_left']))} left")
+    if result.get("tags", {}).get("synthetic") == "true":
+        text.append(" (synthetic data)", "yellow")
+    return text
+
+
+def progress(result: Result, height: int) -> RenderableType:
+    return Group(_heading(result), _trials(result, max(3, height - 8)))
+
+
+def study(result: Result, where: str) -> RenderableType:
+    """`where` holds the options that later commands need to find the study."""
+    name = shlex.quote(result["name"])
+    if "job_id" in result:
+        return Text(f"{name} runs as job {result['job_id']}.\nWatch it: posesweep status {name}{where}")
+    parts: list[RenderableType] = [_heading(result)]
+    floors = result.get("floors") or {}
+    scores = {name.replace("_", " "): values for name, values in floors.items()}
+    if result["kind"] == "sweep":
+        parts.append(_trials(result, 30))
+        parts += [Text(f"Trial {t['number']}: {t['reason']}", "red") for t in result["trials"] if t.get("reason")][:5]
+        scores = {f"trial {best['number']} (best)": best["metrics"], **scores} if (best := result["best"]) else {}
+    else:
+        parts.append(Text(f"Step {result['steps']}. Checkpoint: {result['checkpoint'] or 'none'}"))
+        scores = {"this run": result["metrics"], **scores}
+    if names := list(floors.get("mean_image") or scores.get("this run") or ()) if scores else []:
+        rows = ([label, *(values.get(metric) for metric in names)] for label, values in scores.items())
+        parts += [Text(), table(["", *names], rows)]
+    parts += [Text(flag, "yellow") for flag in result.get("flags", [])]
+    return Group(*parts)
+
+
+def next_steps(result: Result, where: str) -> list[str]:
+    """Lines to print unwrapped, so that their commands can be copied."""
+    lines = []
+    if "job_id" in result or result["state"] == "dry run":
+        return lines
+    if result["state"] in ("stopped", "failed"):
+        lines += [f"Reason: {result['reason']}", f"Continue: posesweep resume {shlex.quote(result['name'])}{where}"]
+    if result.get("winner_spec") and "--address" not in where:
+        lines.append(f"Train the winner: posesweep train {shlex.quote(result['winner_spec'])}{where}")
+    if result["kind"] != "local" and "--address" not in where:
+        lines.append(f"Compare the runs in MLflow: posesweep ui{where}")
+    return lines
+
+
+def fields(values: Mapping[str, Any]) -> Text:
+    width = max(map(len, values)) + 2
+    return Text(
+        "\n".join(f"{key:<{width}}{cell(value)}" for key, value in values.items()), overflow="ignore", no_wrap=True
+    )

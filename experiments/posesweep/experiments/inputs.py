@@ -1,0 +1,101 @@
+"""From a spec as typed to one whose data, weights and starting checkpoint are located and checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from posesweep.experiments.runs import find_checkpoint
+from posesweep.experiments.spec import POSE_TRANSFER, Source, Spec, parse_spec
+from posesweep.platform.dotted import flatten
+from posesweep.platform.errors import UsageError
+from posesweep.platform.plan import digest
+from posesweep.platform.workspace import Workspace
+
+_CHANGEABLE = ("name", "trials", "tags", "resources", "search.max_failures")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    spec: Spec
+    name: str
+    tags: dict[str, str] = field(default_factory=dict)
+    location_keys: tuple[str, ...] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        return self.tags.get("data_fingerprint", "")
+
+    @property
+    def locations(self) -> dict[str, Any]:
+        return {key: self.spec.values[key] for key in self.location_keys}
+
+    def refuse_changes(self, stored: dict[str, Any], stored_fingerprint: str) -> None:
+        """Results under one name must be comparable, so only what does not affect them may change."""
+        try:
+            stored = parse_spec(stored).content()  # A later release may have added keys with defaults.
+        except UsageError:
+            pass
+        old, new = flatten(stored), flatten(self.spec.content())
+        free = tuple(f"{key}." for key in (*_CHANGEABLE, *self.location_keys, "storage"))
+        changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not f"{key}.".startswith(free)]
+        faults = [f"{key} was {old.get(key)!r:.100}, and is now {new.get(key)!r:.100}" for key in changed[:5]]
+        if stored_fingerprint != self.fingerprint:
+            faults.append("the data is not the same")
+        if faults:
+            raise UsageError(
+                f"{self.name} exists with other settings: {'; '.join(faults)}. Give a new name=, or continue "
+                f"it unchanged with `posesweep resume {self.name}`."
+            )
+
+
+def checked_spec(source: Source, kind: str) -> Spec:
+    """Everything that can be checked without reading data: so also on a laptop, for a cluster."""
+    spec = parse_spec(source.content)
+    if kind == "sweep" and spec.study.search is None:
+        raise UsageError("search: a sweep needs search.space. `posesweep init demo` writes an example.")
+    if spec.study.task == POSE_TRANSFER:
+        from posesweep.experiments import pose_transfer
+
+        return pose_transfer.with_objective(spec)
+    if spec.study.search and spec.study.search.objective is None:
+        raise UsageError(f"search.objective: name the metric that {spec.study.task} logs, and give search.direction.")
+    return spec
+
+
+def locate_inputs(
+    source: Source, kind: str, workspace: Workspace, fetch: Callable[[str], Path], shared: bool = False
+) -> Inputs:
+    """With `shared`, workers are on other machines, so what only this one has is copied to storage."""
+    inputs = Inputs(checked_spec(source, kind), source.stem)
+    if inputs.spec.study.task == POSE_TRANSFER:
+        inputs = _locate_pose_transfer(inputs, source, workspace, fetch, shared)
+    values = {key: value for key, value in inputs.spec.values.items() if key not in inputs.location_keys}
+    # The same `train` command continues its run, and a changed one starts another.
+    run_name = f"{source.stem}-{digest([inputs.spec.task, values, inputs.fingerprint])[:6]}"
+    return replace(inputs, name=inputs.spec.study.name or (source.stem if kind == "sweep" else run_name))
+
+
+def _locate_pose_transfer(
+    inputs: Inputs, source: Source, workspace: Workspace, fetch: Callable[[str], Path], shared: bool
+) -> Inputs:
+    from posesweep.experiments import pose_transfer
+
+    spec, changes = inputs.spec, {}
+    if source.content["data"] == pose_transfer.DEMO_DATA:
+        changes["data"] = str(pose_transfer.demo_data(workspace))
+    if reference := source.content.get("init_from"):
+        changes["init_from"] = find_checkpoint(reference, workspace)
+    storage = workspace.storage(spec.study.storage).url
+    if shared or (Path(f"{storage}/_weights").exists() and not source.content.get("weights")):
+        from posesweep.experiments import staging
+
+        folder, networks = staging.default_weights_folder(storage), pose_transfer.networks(spec)
+        if shared and "data" in changes:
+            changes["data"] = staging.stage_data(Path(changes["data"]), storage)
+        if not source.content.get("weights") and (shared or staging.has_weights(folder, networks)):
+            staging.stage_weights(folder, networks)
+            changes["weights"] = folder.location
+    spec = spec.with_values(changes)
+    tags = pose_transfer.check_inputs(spec, fetch)
+    return replace(inputs, spec=spec, tags=tags, location_keys=pose_transfer.LOCATION_KEYS)

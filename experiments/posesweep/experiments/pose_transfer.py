@@ -1,0 +1,115 @@
+"""What a pose-transfer study checks and measures before any training."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import cast
+
+import torch
+
+from posesweep.experiments.spec import Spec
+from posesweep.model.data.demo.prepare import prepare_demo
+from posesweep.model.data.prepared import PreparedData
+from posesweep.model.metrics.validation import Validator, validation_triples
+from posesweep.model.networks.weights import Weights
+from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated
+from posesweep.platform.dotted import flatten
+from posesweep.platform.errors import UsageError
+from posesweep.platform.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+DEMO_DATA = "builtin:demo"
+LOCATION_KEYS = ("data", "weights")
+_PROTOCOL_KEYS = ("data", "validation.pairs", "validation.size", "validation.distance", "validation.kid_network")
+
+Fetch = Callable[[str], Path]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Found once per study, and stored with it."""
+
+    spec: Spec
+    floors: dict[str, dict[str, float]] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+def config_of(spec: Spec) -> PoseTransferConfig:
+    return cast(PoseTransferConfig, spec.config)
+
+
+def demo_data(workspace: Workspace) -> Path:
+    folder = workspace.root / "data" / "demo"
+    if not (folder / "manifest.json").exists():
+        logger.info("Rendering the demo's people (synthetic data) into %s.", folder)
+        try:
+            prepare_demo(folder)
+        except OSError:
+            if not (folder / "manifest.json").exists():  # Otherwise another command has just made it.
+                raise
+    return folder
+
+
+def variants(spec: Spec) -> list[PoseTransferConfig]:
+    """The config, and those at the edges of its search space."""
+    space = spec.study.search.space if spec.study.search else {}
+    edges = [spec.with_values({key: value}) for key, dimension in space.items() for value in dimension.examples()]
+    return [config_of(variant) for variant in (spec, *edges)]
+
+
+def networks(spec: Spec) -> list[str]:
+    return list(dict.fromkeys(name for config in variants(spec) for name in config.networks()))
+
+
+def with_objective(spec: Spec) -> Spec:
+    """The spec with its search's objective filled in, once it is clear that all trials can be compared."""
+    search, validation = spec.study.search, config_of(spec).validation
+    for config in variants(spec):
+        config.check_workers(spec.study.resources.workers)
+    if search is None:
+        return spec
+    for key in search.space:
+        for fixed in _PROTOCOL_KEYS:
+            if f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}."):
+                raise UsageError(f"search.space.{key} changes how trials are scored, so they could not be ranked.")
+    objective = search.objective or validation.distance_metric
+    if objective not in validation.metrics():
+        raise UsageError(f"search.objective: {objective} is not one of {', '.join(validation.metrics())}.")
+    direction = "maximize" if objective == "val/pose_retrieval" else "minimize"
+    if search.direction not in (None, direction):
+        raise UsageError(f"search.direction: {objective} is better the other way; set it to {direction}.")
+    search = search.model_copy(update={"objective": objective, "direction": direction})
+    return replace(spec, study=spec.study.model_copy(update={"search": search}))
+
+
+def check_inputs(spec: Spec, fetch: Fetch) -> dict[str, str]:
+    """Raise if data or weights are missing. Returns the tags that describe the data."""
+    config = config_of(spec)
+    data = PreparedData(fetch(config.data))
+    validation_triples(data, 2)
+    for name in networks(spec):
+        Weights(config.weights, fetch).path(name)
+    manifest = data.manifest
+    return {
+        "dataset": manifest["dataset"],
+        "data_fingerprint": data.fingerprint,
+        "synthetic": str(manifest["synthetic"]).lower(),
+        "parsing": manifest["parsing"],
+    }
+
+
+def measure(spec: Spec, fetch: Fetch) -> Measured:
+    """Calibrate the loss, fix the size at which images are scored, and score the trivial outputs."""
+    logger.info("Calibrating the loss terms and scoring the floors.")
+    config = config_of(spec)
+    with torch.random.fork_rng([]):
+        gan = Gan(config, torch.device("cuda" if torch.cuda.is_available() else "cpu"), fetch)
+        gan.initialise()
+        gan.build_terms(config.loss.terms)
+        scales = calibrated(config, fetch).loss.scales
+    spec = spec.with_values({"loss.scales": scales, "validation.size": list(config.validation.size or config.size)})
+    validator = Validator(config_of(spec).validation, gan.loader, gan.weights)
+    protocol = {f"protocol.{key}": str(value) for key, value in flatten(validator.protocol()).items()}
+    return Measured(spec, validator.floors(), protocol)

@@ -1,0 +1,68 @@
+"""What a study has found: the documents that commands return, and the winner's spec."""
+
+from pathlib import Path
+from typing import Any
+
+from posesweep.experiments.spec_files import to_yaml
+from posesweep.platform.status import Status, read_status, read_statuses
+from posesweep.platform.storage.folder import Stored
+from posesweep.platform.workspace import Workspace
+
+_POSE = "val/pose_retrieval"
+
+
+def _winner_path(workspace: Workspace, status: Status) -> Path:
+    return workspace.study(status.plan.name) / "winner.yaml"
+
+
+def write_winner(workspace: Workspace, status: Status) -> dict[str, str]:
+    """Write the best trial as a spec that `train` takes. Returns the text by file name, for MLflow."""
+    if not status.ranking:
+        return {}
+    best, plan = status.ranking[0], status.plan
+    study = {key: plan.spec[key] for key in ("task", "experiment", "resources")}
+    heading = f"# Trial {best.number}, the best of the sweep {plan.name}. Run it with `posesweep train`.\n"
+    text = heading + to_yaml({**study, **status.stage.trial_config(best.params)})
+    Stored(str(_winner_path(workspace, status))).write(text.encode())
+    return {"winner.yaml": text}
+
+
+def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:
+    result = status.to_json()
+    if status.plan.kind == "train":
+        trial = result["trials"][0] if result["trials"] else {}
+        return result | {
+            "run_id": trial.get("run_id"),
+            "steps": trial.get("step", 0),
+            "metrics": trial.get("metrics", {}),
+            "checkpoint": trial.get("checkpoint"),
+        }
+    winner = _winner_path(workspace, status)
+    return result | {"winner_spec": str(winner) if winner.exists() else None, "flags": _flags(status)}
+
+
+def _flags(status: Status) -> list[str]:
+    """Reasons to distrust the winner."""
+    floors, search = status.plan.baselines, status.stage.search
+    if not (status.ranking and floors and search):
+        return []
+    best, flags = status.ranking[0].metrics, []
+    if best[_POSE] <= floors["copied_source"][_POSE]:
+        flags.append("The winner finds the target pose no more often than a copy of the source does.")
+    for floor in ("mean_image", "blurred_source"):
+        if search.direction == "minimize" and best[str(search.objective)] >= floors[floor][str(search.objective)]:
+            flags.append(f"The winner does not beat the {floor.replace('_', ' ')} on {search.objective}.")
+    return flags
+
+
+def read_result(workspace: Workspace, name: str) -> dict[str, Any]:
+    return study_result(workspace, read_status(workspace, name))
+
+
+def list_studies(workspace: Workspace, local_runs: list[dict[str, Any]]) -> dict[str, Any]:
+    lines = []
+    for result in [*(study_result(workspace, status) for status in read_statuses(workspace)), *local_runs]:
+        line = {key: result.get(key) for key in ("name", "kind", "state", "planned_trials")}
+        finished = sum(trial["state"] not in ("RUNNING", "PAUSED") for trial in result.get("trials", []))
+        lines.append(line | {"finished_trials": finished, "best_value": (result.get("best") or {}).get("value")})
+    return {"studies": lines}

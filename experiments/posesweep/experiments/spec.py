@@ -1,0 +1,132 @@
+"""A spec: the study's own keys, and beside them the config of its task."""
+
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr
+
+from posesweep.experiments.spec_files import Overrides, apply_overrides, find_spec, parse_overrides, read_spec
+from posesweep.experiments.validation import validated
+from posesweep.platform.config import Name, Resources, Settings, StorageConfig
+from posesweep.platform.dotted import assign, flatten
+from posesweep.platform.errors import UsageError
+from posesweep.platform.search.config import SearchConfig
+from posesweep.platform.tasks import load_task
+
+MAX_TRIALS = 100_000
+POSE_TRANSFER = "pose_transfer"
+_BUILT_IN_TASKS = {POSE_TRANSFER: "posesweep.model.training.pose_transfer:run"}
+
+
+class StudySettings(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: Name | None = Field(
+        None, description="Default: the spec's file name; for `train`, plus a hash of the config."
+    )
+    task: str = Field(POSE_TRANSFER, description="Or a function of your own, as `my_lab.train:run`.")
+    experiment: str = Field("posesweep", min_length=1, max_length=250, description="The MLflow experiment.")
+    tags: dict[str, str] = Field({}, description="Added to every MLflow run.")
+    trials: int = Field(20, ge=1, le=MAX_TRIALS, description="Counting pruned and failed ones.")
+    search: SearchConfig | None = None
+    resources: Resources = Resources()
+    storage: StorageConfig = StorageConfig()
+
+
+@dataclass(frozen=True)
+class Spec:
+    study: StudySettings
+    config: BaseModel
+
+    @property
+    def task(self) -> str:
+        return _BUILT_IN_TASKS.get(self.study.task, self.study.task)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return dump_config(self.config)
+
+    def content(self) -> dict[str, Any]:
+        """The whole spec, every default written out."""
+        return {**self.study.model_dump(mode="json"), **self.values}
+
+    def with_values(self, changes: Mapping[str, Any]) -> "Spec":
+        return Spec(self.study, validated(type(self.config), assign(self.values, changes), StudySettings.model_fields))
+
+    def modules(self) -> list[str]:
+        """The modules of the task and of any components that are named as `module:Name`."""
+        space = self.study.search.space if self.study.search else {}
+        choices = [{key: value} for key, dimension in space.items() for value in dimension.examples()]
+        texts = [self.task, *(text for values in (self.values, *choices) for text in flatten(values).values())]
+        names = [
+            text.partition(":")[0] for text in texts if isinstance(text, str) and re.fullmatch(r"[\w.]+:[\w.]+", text)
+        ]
+        return [name for name in names if name in sys.modules]  # Validation has imported those that are modules.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A spec as the user gave it, overrides applied. Its paths are still as typed, so it can go to a cluster."""
+
+    stem: str
+    content: dict[str, Any]
+
+
+def load_source(spec: str | Path, overrides: Overrides, kind: str) -> Source:
+    path, values = find_spec(spec), parse_overrides(overrides)
+    content = apply_overrides(read_spec(path), values)
+    if kind == "train":
+        if "trials" in values:
+            raise UsageError("trials: `train` makes one run. Use `sweep` for several.")
+        content = {key: value for key, value in content.items() if key not in ("search", "trials")}
+    else:
+        _refuse_searched_overrides(content, values)
+    # Modules beside the spec, and in the current folder, can be named in it.
+    sys.path += [folder for folder in {str(Path.cwd()), str(path.parent.absolute())} if folder not in sys.path]
+    return Source(re.sub(r"[^\w.+-]+", "-", path.stem).strip("._+-")[:80] or "study", content)
+
+
+def _refuse_searched_overrides(content: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    search = content.get("search")
+    space = search.get("space") if isinstance(search, dict) else None
+    for searched in space if isinstance(space, dict) else ():
+        for key in flatten(values):
+            if f"{key}.".startswith(f"{searched}."):
+                raise UsageError(f"{key} would be ignored: {searched} is searched. Add search.space.{searched}=null.")
+
+
+def parse_spec(content: Mapping[str, Any]) -> Spec:
+    study = validated(
+        StudySettings, {key: value for key, value in content.items() if key in StudySettings.model_fields}
+    )
+    task = load_task(_BUILT_IN_TASKS.get(study.task, study.task))
+    if clash := task.config_type.model_fields.keys() & StudySettings.model_fields.keys():
+        raise UsageError(
+            f"task: the config of {study.task} has a field `{min(clash)}`, which specs reserve. Rename it."
+        )
+    values = {key: value for key, value in content.items() if key not in StudySettings.model_fields}
+    if study.task == POSE_TRANSFER and not values.get("data"):
+        validated(task.config_type, {**values, "data": "."}, StudySettings.model_fields)  # Report other faults first.
+        raise UsageError("data: this spec needs prepared data. Make it with `posesweep prepare`, then give data=DIR.")
+    spec = Spec(study, validated(task.config_type, values, StudySettings.model_fields))
+    for key, dimension in study.search.space.items() if study.search else ():
+        for example in dimension.examples():
+            try:
+                spec.with_values({key: example})
+            except UsageError as error:
+                raise UsageError(f"search.space.{key} can give {example}, which the task refuses:\n{error}") from None
+    return spec
+
+
+def dump_config(config: BaseModel) -> dict[str, Any]:
+    """A config as JSON values, with absolute paths, since workers may start in other folders."""
+    typed = flatten(config.model_dump(by_alias=True, round_trip=True))
+    for key, value in typed.items():
+        if isinstance(value, SecretStr | SecretBytes):
+            raise UsageError(f"{key} is a secret, and configs are stored and logged. Read it from the environment.")
+    paths = {key: str(value.expanduser().absolute()) for key, value in typed.items() if isinstance(value, Path)}
+    return assign(config.model_dump(mode="json", by_alias=True, round_trip=True), paths)

@@ -1,0 +1,53 @@
+"""Putting pretrained files and the demo data where every node can read them."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from posesweep.experiments import pose_transfer
+from posesweep.experiments.spec import POSE_TRANSFER, Source, parse_spec
+from posesweep.model.data.prepared import PreparedData
+from posesweep.model.networks.weights import Weights, file_name
+from posesweep.platform.storage.folder import Stored
+from posesweep.platform.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+def default_weights_folder(storage_url: str | None) -> Stored:
+    return Stored(f"{storage_url}/_weights")
+
+
+def has_weights(folder: Stored, networks: Iterable[str]) -> bool:
+    return all((folder / file_name(name)).exists() for name in networks)
+
+
+def stage_weights(folder: Stored, networks: Iterable[str]) -> list[str]:
+    """Download what `folder` lacks. Returns the location of every file."""
+    files = {name: folder / file_name(name) for name in networks}
+    for name, file in files.items():
+        if not file.exists():
+            file.write(Weights().path(name).read_bytes())
+            logger.info("Stored %s.", file.location)
+    return [file.location for file in files.values()]
+
+
+def stage_data(folder: Path, storage_url: str | None) -> str:
+    target = Stored(f"{storage_url}/_data/{PreparedData(folder).fingerprint}")
+    if not (target / "manifest.json").exists():
+        for path in sorted(folder.iterdir(), key=lambda path: path.name == "manifest.json"):  # The manifest last.
+            (target / path.name).write(path.read_bytes())
+    return target.location
+
+
+def stage_for(source: Source, workspace: Workspace, out: str | None) -> dict[str, Any]:
+    """What `posesweep weights` does. The data need not exist yet."""
+    if source.content.get("task", POSE_TRANSFER) != POSE_TRANSFER:
+        return {"paths": []}
+    spec = parse_spec({**source.content, "data": "."})
+    if out:
+        folder = Stored(out if "://" in out else str(Path(out).expanduser().absolute()))
+    else:
+        folder = default_weights_folder(workspace.storage(spec.study.storage).url)
+    return {"paths": stage_weights(folder, pose_transfer.networks(spec))}

@@ -1,0 +1,1 @@
+"""Data, networks, losses, metrics and the training loop, in plain PyTorch."""

@@ -1,0 +1,1 @@
+"""Reading data sets, the prepared format, and batches."""

@@ -1,0 +1,73 @@
+"""The field's joint and pair files."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from posesweep.model.data.files import bare_name
+from posesweep.model.data.skeleton import JOINT_COUNT
+from posesweep.model.errors import InputError
+
+
+def read_joints(path: Path) -> dict[str, np.ndarray]:
+    """Joints (18, 2) by bare image name, from rows of `name:keypoints_y:keypoints_x`."""
+    poses: dict[str, np.ndarray] = {}
+    lines: dict[str, int] = {}
+    for line, (name, *lists) in _rows(path, ("name", "keypoints_x", "keypoints_y")):
+        try:
+            joints = np.array([text.strip("[]() ").split(",") for text in lists], dtype=np.float32).T
+            if joints.shape != (JOINT_COUNT, 2) or np.isinf(joints).any():
+                raise ValueError
+        except ValueError:
+            raise InputError(f"{path}, line {line}: {name} needs two lists of {JOINT_COUNT} numbers.") from None
+        joints[((joints == -1) | np.isnan(joints)).any(axis=1)] = np.nan
+        key = bare_name(name)
+        if lines.setdefault(key, line) != line:
+            raise InputError(f"{path}, line {line}: {name} is on line {lines[key]} already.")
+        poses[key] = joints
+    return poses
+
+
+def read_pairs(path: Path, index: Mapping[str, int]) -> np.ndarray:
+    """Rows of `from,to` as (N, 2) positions, looked up by bare name in the `index` of images that have joints."""
+    lines: dict[tuple[int, int], int] = {}
+    for line, names in _rows(path, ("from", "to")):
+        for name in names:
+            if bare_name(name) not in index:
+                raise InputError(f"{path}, line {line}: {name} is not among this split's images with joints.")
+        source, target = (index[bare_name(name)] for name in names)
+        if lines.setdefault((source, target), line) != line:
+            raise InputError(f"{path}, line {line}: this pair is on line {lines[source, target]} already.")
+    return np.array(list(lines), dtype=np.int32).reshape(-1, 2)
+
+
+def _rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the named cells of each row. The header tells the separator."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        start, separator, header = _find_header(path, lines, columns)
+        positions = [header.index(column) for column in columns]
+        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        for cells in reader:
+            line, cells = start + reader.line_num, [cell.strip() for cell in cells]
+            if not any(cells) or [cell.lower() for cell in cells] == header:
+                continue
+            if len(cells) <= max(positions) or any(cells[len(header) :]) or not all(cells[i] for i in positions):
+                raise InputError(f"{path}, line {line}: expected {', '.join(columns)}, separated by {separator!r}.")
+            yield line, [cells[position] for position in positions]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except csv.Error as error:
+        raise InputError(f"{path} is not a readable table: {error}") from error
+
+
+def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, text in enumerate(lines[:20], start=1):
+        for separator in ":,;\t|":
+            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+            header = [cell.strip().lower().replace(" ", "_") for cell in cells]
+            if all(header.count(column) == 1 for column in columns):
+                return number, separator, header
+    raise InputError(f"{path} has no header with the columns {', '.join(columns)}, once each.")

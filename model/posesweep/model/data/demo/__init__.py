@@ -1,0 +1,1 @@
+"""Rendered pedestrians: data with exact joints, parsing and captions, and no real person in it."""

@@ -1,0 +1,94 @@
+"""The paper's eight body classes: from a parser's label maps, or laid out from the skeleton."""
+
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from posesweep.model.data.files import open_image
+from posesweep.model.data.skeleton import ARMS, HEAD, LEGS, TORSO, Joint
+from posesweep.model.errors import InputError
+
+
+class Part(IntEnum):
+    BACKGROUND = 0
+    HAIR = 1
+    FACE = 2
+    TOP = 3
+    UPPER_SKIN = 4
+    DRESS = 5
+    PANTS = 6
+    LEGS = 7
+
+
+PART_COUNT = len(Part)
+
+# For each label of a scheme, its Part.
+SCHEMES = {
+    "lip": (0, 1, 1, 4, 2, 3, 5, 3, 7, 6, 5, 3, 5, 2, 4, 4, 7, 7, 7, 7),
+    "cihp": (0, 1, 1, 4, 2, 3, 5, 3, 7, 6, 4, 3, 5, 2, 4, 4, 7, 7, 7, 7),
+    "atr": (0, 1, 1, 2, 3, 5, 6, 5, 6, 7, 7, 2, 7, 7, 4, 4, 0, 3),
+    "eight": tuple(range(PART_COUNT)),
+}
+
+
+def read_parsing(path: Path, scheme: str, size: tuple[int, int]) -> np.ndarray:
+    """A label map (palette or grey PNG, or .npy) as Parts at (height, width)."""
+    if path.suffix.lower() == ".npy":
+        try:
+            labels = np.load(path).squeeze()
+        except (ValueError, EOFError) as error:
+            raise InputError(f"{path} is not a readable array: {error}") from error
+    else:
+        labels = np.asarray(open_image(path))
+    if labels.ndim == 3 and labels.shape[2] <= 4 and (labels[..., :3] == labels[..., :1]).all():
+        labels = labels[..., 0]
+    if labels.ndim != 2:
+        raise InputError(f"{path} holds colours or scores, not one label a pixel. Save it as a palette or grey PNG.")
+    table = np.array(SCHEMES[scheme], dtype=np.uint8)
+    known = np.isin(labels, np.arange(len(table)))
+    if not known.all():
+        raise InputError(f"{path} has label {labels[~known][0]}, but scheme {scheme!r} has 0 to {len(table) - 1}.")
+    parts = Image.fromarray(table[labels.astype(np.intp)])
+    return np.asarray(parts.resize(size[::-1], Image.Resampling.NEAREST))
+
+
+def draw_limb(draw: ImageDraw.ImageDraw, ends: np.ndarray, radius: float, fill: int) -> None:
+    """A line with round caps between the two points of `ends`; equal points give a disc."""
+    draw.line(ends.ravel().tolist(), fill=fill, width=max(1, round(2 * radius)))
+    for point in ends.tolist():
+        draw.circle(point, max(radius - 0.5, 0.5), fill=fill)
+
+
+def layout_from_skeleton(joints: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A rough parsing: a person in short sleeves and knee-length pants, wherever the joints are known."""
+    canvas = Image.new("L", size[::-1])
+    draw = ImageDraw.Draw(canvas)
+    seen = np.isfinite(joints).all(axis=1)
+    # Widths follow the torso's length; a person who fills the frame has a torso of about 0.3 of its height.
+    torso = 0.3 * size[0]
+    if seen[TORSO].all():
+        length = np.linalg.norm(joints[TORSO[:2]].mean(axis=0) - joints[TORSO[2:]].mean(axis=0))
+        torso = float(np.clip(length, 0.15 * size[0], 0.6 * size[0]))
+
+    def limb(start: int, end: int, radius: float, part: Part) -> None:
+        if seen[start] and seen[end]:
+            draw_limb(draw, joints[[start, end]], radius * torso, part)
+
+    for hip, knee, ankle in LEGS:
+        limb(knee, ankle, 0.13, Part.LEGS)
+        limb(hip, knee, 0.17, Part.PANTS)
+    limb(Joint.RIGHT_HIP, Joint.LEFT_HIP, 0.17, Part.PANTS)
+    if seen[TORSO].all():
+        draw.polygon(joints[TORSO].ravel().tolist(), fill=Part.TOP)
+    limb(Joint.RIGHT_SHOULDER, Joint.LEFT_SHOULDER, 0.12, Part.TOP)
+    for (shoulder, elbow, wrist), (hip, _, _) in zip(ARMS, LEGS, strict=True):
+        limb(shoulder, hip, 0.12, Part.TOP)
+        limb(shoulder, elbow, 0.12, Part.TOP)
+        limb(elbow, wrist, 0.09, Part.UPPER_SKIN)
+    if seen[HEAD].any():
+        draw.circle(np.nanmean(joints[HEAD], axis=0).tolist(), 0.24 * torso, fill=Part.HAIR)
+    if seen[Joint.NOSE]:
+        draw.circle(joints[Joint.NOSE].tolist(), 0.15 * torso, fill=Part.FACE)
+    return np.asarray(canvas)

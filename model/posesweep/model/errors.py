@@ -1,0 +1,2 @@
+class InputError(ValueError):
+    """A file or setting that the user can fix; the message names it and the cause."""

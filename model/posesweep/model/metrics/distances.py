@@ -1,0 +1,91 @@
+"""Paired perceptual distances: how far each image is from one other image."""
+
+import pickle
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import torch
+from pydantic import SerializeAsAny
+from torch import Tensor, nn
+from torch.nn import functional
+
+from posesweep.model.config import Component, by_name
+from posesweep.model.errors import InputError
+from posesweep.model.networks.features import load_features, stage_layers
+from posesweep.model.networks.weights import ALEXNET, NetworkName, Weights
+
+Distance = Callable[[Tensor, list[Tensor]], list[Tensor]]
+"""From images (B, 3, H, W) in [0, 1] and batches of references, to the distances (B,) from each such batch."""
+
+
+class DistanceConfig(Component):
+    @abstractmethod
+    def build(self, weights: Weights, device: torch.device) -> Distance: ...
+
+    def networks(self) -> list[str]:
+        """The pretrained networks that it needs."""
+        return []
+
+
+class FeatureDistanceConfig(DistanceConfig):
+    """The mean over a network's stages and positions of the squared distance between unit-length features."""
+
+    name: str = "feature_distance"
+    network: NetworkName = "resnet50.a1_in1k"
+
+    def networks(self) -> list[str]:
+        return [self.network]
+
+    def build(self, weights: Weights, device: torch.device) -> Distance:
+        features = load_features(self.network, weights.path(self.network), stage_layers(self.network), device)
+
+        def unit_features(images: Tensor) -> list[Tensor]:
+            return [functional.normalize(maps, dim=1) for maps in features(images)]
+
+        def distance(images: Tensor, references: list[Tensor]) -> list[Tensor]:
+            ours = unit_features(images)
+            return [
+                torch.stack([(a - b).square().sum(dim=1).mean(dim=(1, 2)) for a, b in zip(ours, theirs, strict=True)])
+                .mean(dim=0)
+                for theirs in map(unit_features, references)
+            ]  # fmt: skip
+
+        return distance
+
+
+class LpipsConfig(DistanceConfig):
+    """LPIPS 0.1 on AlexNet (Zhang et al., 2018)."""
+
+    name: str = "lpips"
+
+    def networks(self) -> list[str]:
+        return [ALEXNET]
+
+    def build(self, weights: Weights, device: torch.device) -> Distance:
+        network = _load_lpips(weights.path(ALEXNET), device)
+        return lambda images, references: [network(images, other, normalize=True).flatten() for other in references]
+
+
+@lru_cache(maxsize=1)
+def _load_lpips(file: Path, device: torch.device) -> nn.Module:
+    import lpips
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning), torch.random.fork_rng([]):
+        network = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)  # Or it would download AlexNet itself.
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True)
+        # The package keeps torchvision's layer numbers: its slice2.3.weight is features.3.weight.
+        network.net.load_state_dict(
+            {key: state["features." + key.partition(".")[2]] for key in network.net.state_dict()}
+        )
+    except (KeyError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise InputError(f"{file} does not hold the weights of torchvision's AlexNet: {str(error)[:200]}") from error
+    return network.requires_grad_(False).to(device)
+
+
+DISTANCES: dict[str, type[DistanceConfig]] = {"lpips": LpipsConfig, "feature_distance": FeatureDistanceConfig}
+AnyDistance = Annotated[SerializeAsAny[DistanceConfig], by_name(DistanceConfig, DISTANCES, "lpips")]

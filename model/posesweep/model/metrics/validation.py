@@ -1,0 +1,134 @@
+"""Scoring a generator on the validation identities, beside outputs that need no training."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from posesweep.model.config import Config
+from posesweep.model.data.batches import Batch, Loader, resize
+from posesweep.model.data.prepared import PreparedData
+from posesweep.model.errors import InputError
+from posesweep.model.metrics.distances import AnyDistance, LpipsConfig
+from posesweep.model.networks.features import load_features, stage_layers
+from posesweep.model.networks.weights import NetworkName, Weights
+
+_BATCH = 32
+
+
+class ValidationConfig(Config):
+    every: PositiveInt = Field(2500, description="Steps between validations; the last step always has one.")
+    pairs: int = Field(1000, ge=2, description="How many fixed validation pairs are scored, at most.")
+    size: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="Height and width at which images are scored. Default: the study's `size`."
+    )
+    distance: AnyDistance = Field(LpipsConfig(), description="The paired distance, which sweeps minimise by default.")
+    kid_network: NetworkName | None = Field("resnet50.a1_in1k", description="The features for KID; null skips it.")
+
+    @property
+    def distance_metric(self) -> str:
+        return "val/" + self.distance.name.rpartition(":")[2]
+
+    @property
+    def kid_metric(self) -> str:
+        return f"val/kid_{str(self.kid_network).partition('.')[0]}"
+
+    def metrics(self) -> list[str]:
+        return [self.distance_metric, "val/pose_retrieval", *([self.kid_metric] if self.kid_network else [])]
+
+    def networks(self) -> list[str]:
+        return self.distance.networks() + ([self.kid_network] if self.kid_network else [])
+
+
+def validation_triples(data: PreparedData, count: int) -> np.ndarray:
+    """(N, 3) positions: a source, its target, and a third image of that person. No training seed enters."""
+    pairs = data.pairs("validation")
+    people = data.identities[pairs[:, 0]]
+    random = np.random.RandomState(0)  # NumPy freezes this generator's stream, so the pairs outlast upgrades.
+    triples: list[tuple[int, int, int, int]] = []
+    for person in random.permutation(np.unique(people)):
+        own = pairs[people == person]
+        images = np.unique(own)
+        if len(images) < 3:
+            continue
+        for turn, pair in enumerate(random.permutation(own)[:count]):
+            triples.append((turn, *pair, random.choice(images[(images != pair[0]) & (images != pair[1])])))
+    if len(triples) < 2:
+        raise InputError(
+            f"data: no validation identity in {data.folder} has the three posed images that scoring needs."
+        )
+    # People take turns, so that those with many images do not fill the set.
+    return np.array(sorted(triples, key=lambda triple: triple[0])[:count])[:, 1:]
+
+
+def kernel_distance(first: Tensor, second: Tensor) -> float:
+    """KID: the unbiased MMD^2 with a cubic kernel between two equally large sets of features (N, D)."""
+    from torchmetrics.image.kid import poly_mmd
+
+    return float(poly_mmd(first.double(), second.double()))
+
+
+class Validator:
+    def __init__(self, config: ValidationConfig, loader: Loader, weights: Weights) -> None:
+        self.config, self.loader = config, loader
+        self.triples = validation_triples(loader.data, config.pairs)
+        self._references = replace(loader, size=config.size or loader.size)
+        self._distance = config.distance.build(weights, loader.device)
+        self._kid_features = None
+        if name := config.kid_network:
+            self._kid_features = load_features(name, weights.path(name), stage_layers(name)[-1:], loader.device)
+        self._real_features: list[Tensor] = []
+
+    def protocol(self) -> dict[str, Any]:
+        """Everything that a score depends on besides the generator."""
+        return {
+            "split": "validation",
+            "pairs": len(self.triples),
+            "size": list(self._references.size),
+            "distance": self.config.distance.model_dump(),
+            "kid_network": self.config.kid_network,
+        }
+
+    @torch.no_grad()
+    def score(self, generate: Callable[[Batch], Tensor]) -> dict[str, float]:
+        """The paired distance; how often the output is nearer its target than the third image; and KID."""
+        to_target, to_other, features = [], [], []
+        for number, start in enumerate(range(0, len(self.triples), _BATCH)):
+            triples = self.triples[start : start + _BATCH]
+            images = resize(generate(self.loader.batch(triples[:, :2])), self._references.size)
+            target, other = self._references.images(triples[:, 1]), self._references.images(triples[:, 2])
+            near, far = self._distance(images, [target, other])
+            to_target.append(near)
+            to_other.append(far)
+            if self._kid_features:
+                features.append(self._kid_features(images)[0].mean(dim=(2, 3)))
+                if number == len(self._real_features):
+                    self._real_features.append(self._kid_features(target)[0].mean(dim=(2, 3)))
+        near, far = torch.cat(to_target), torch.cat(to_other)
+        scores = {
+            self.config.distance_metric: float(near.mean()),
+            "val/pose_retrieval": float((near < far).float().mean()),
+        }
+        if self._kid_features:
+            scores[self.config.kid_metric] = kernel_distance(torch.cat(features), torch.cat(self._real_features))
+        return scores
+
+    def floors(self) -> dict[str, dict[str, float]]:
+        """The scores of four trivial outputs."""
+        from torchvision.transforms.functional import gaussian_blur
+
+        training = np.unique(self.loader.data.pairs("train"))
+        chunks = np.array_split(training[:: -(-len(training) // 1024)], 32)
+        mean = torch.cat([self.loader.images(chunk) for chunk in chunks if len(chunk)]).mean(dim=0)
+        sigma = self.loader.size[0] / 32
+        outputs: dict[str, Callable[[Batch], Tensor]] = {
+            "copied_source": lambda batch: batch.source,
+            "another_person": lambda batch: batch.source.roll(1, dims=0),  # Neighbouring pairs show different people.
+            "mean_image": lambda batch: mean.expand_as(batch.source),
+            "blurred_source": lambda batch: gaussian_blur(batch.source, 2 * round(3 * sigma) + 1, sigma),
+        }
+        return {name: self.score(output) for name, output in outputs.items()}

@@ -1,0 +1,23 @@
+"""What a generator and a discriminator must offer to be trained by name."""
+
+from abc import abstractmethod
+
+from torch import nn
+
+from posesweep.model.config import Component
+from posesweep.model.networks.layers import Norm
+
+
+class GeneratorConfig(Component):
+    @abstractmethod
+    def build(self, norm: Norm) -> nn.Module:
+        """A module from a `Batch` to images (B, 3, H, W) in [0, 1]. It must not read the target's image or parsing."""
+
+    def check_size(self, size: tuple[int, int]) -> None:
+        """Raise ValueError if images of (height, width) cannot be generated."""
+
+
+class DiscriminatorConfig(Component):
+    @abstractmethod
+    def build(self, norm: Norm) -> nn.Module:
+        """A module from (images, `Batch`) to logits of any shape, high for real images."""

@@ -1,0 +1,67 @@
+"""Where pretrained weights come from: the user's folder if there is one, otherwise a hub. Nothing falls back."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import huggingface_hub
+import torch
+from pydantic import AfterValidator
+
+from posesweep.model.context import local_path
+from posesweep.model.errors import InputError
+
+ALEXNET = "alexnet"
+_ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
+
+
+def _tagged(name: str) -> str:
+    if not re.fullmatch(r"\w+\.[\w-]+", name):
+        raise ValueError(f"give a timm name with its weights' tag, such as resnet50.a1_in1k, not {name!r}")
+    return name
+
+
+NetworkName = Annotated[str, AfterValidator(_tagged)]
+
+
+def file_name(network: str) -> str:
+    """What a network's file is called in a weights folder."""
+    return _ALEXNET_URL.rpartition("/")[2] if network == ALEXNET else f"{network}.safetensors"
+
+
+@dataclass(frozen=True)
+class Weights:
+    folder: str | None = None
+    fetch: Callable[[str], Path] = local_path
+
+    def path(self, network: str) -> Path:
+        origin = _ALEXNET_URL if network == ALEXNET else f"https://huggingface.co/timm/{network} (model.safetensors)"
+        try:
+            path = self.fetch(f"{self.folder}/{file_name(network)}") if self.folder else _download(network)
+            path.stat()
+        except Exception as error:  # Hubs and their HTTP clients share no base class.
+            cause = f"it is not in {self.folder}" if self.folder else f"the download failed ({type(error).__name__})"
+            raise InputError(
+                f"The pretrained network {network} cannot be had: {cause}. On a machine with internet, run "
+                f"`posesweep weights SPEC --out DIR`, or save {origin} as DIR/{file_name(network)}. "
+                "Then give weights=DIR."
+            ) from error
+        return path
+
+
+def _download(network: str) -> Path:
+    """The caches come first, so that a machine which has the file contacts nobody."""
+    if network == ALEXNET:
+        path = Path(torch.hub.get_dir(), "checkpoints", file_name(network))
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(_ALEXNET_URL, str(path), hash_prefix="7be5be79", progress=False)
+        return path
+    cached = huggingface_hub.try_to_load_from_cache(f"timm/{network}", "model.safetensors")
+    if isinstance(cached, str):
+        return Path(cached)
+    # One attempt first: the download itself retries for a long time on a machine with no internet.
+    huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(f"timm/{network}", "model.safetensors"))
+    return Path(huggingface_hub.hf_hub_download(f"timm/{network}", "model.safetensors"))

@@ -1,0 +1,1 @@
+"""The training loop and the tasks that run on it."""

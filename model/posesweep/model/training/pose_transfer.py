@@ -1,0 +1,192 @@
+"""The pose-transfer task: a generator and a discriminator, trained by the paper's Algorithm 1."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import torch
+from PIL.Image import Image
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from posesweep.model.config import Config, Location
+from posesweep.model.context import RunContext
+from posesweep.model.data.batches import Batch, Loader, draw_positions
+from posesweep.model.data.prepared import PreparedData
+from posesweep.model.errors import InputError
+from posesweep.model.losses.config import LossConfig
+from posesweep.model.losses.terms import Term, TermTools, discriminator_loss, gradient_norm
+from posesweep.model.metrics.validation import ValidationConfig, Validator
+from posesweep.model.networks.discriminator import ResidualDiscriminatorConfig
+from posesweep.model.networks.dsat import DsatConfig
+from posesweep.model.networks.features import FeatureNetwork, load_features
+from posesweep.model.networks.layers import Norm
+from posesweep.model.networks.registry import AnyDiscriminator, AnyGenerator
+from posesweep.model.networks.weights import Weights
+from posesweep.model.training.checkpoint import load_networks
+from posesweep.model.training.distributed import descend, synchronise_batch_norm
+from posesweep.model.training.loop import LoopConfig, train
+from posesweep.model.training.sheets import sample_sheet
+
+Fetch = Callable[[str], Path]
+Beta = Annotated[float, Field(ge=0, lt=1)]
+
+
+class OptimizerConfig(Config):
+    learning_rate: PositiveFloat = Field(2e-4, description="Adam's, for the generator.")
+    discriminator_ratio: PositiveFloat = Field(0.1, description="The discriminator's rate over the generator's.")
+    betas: tuple[Beta, Beta] = (0.5, 0.999)
+
+
+class PoseTransferConfig(LoopConfig):
+    data: Location = Field(description="Prepared data: a folder or a storage URL.")
+    weights: Location | None = Field(None, description="A folder of pretrained files. Default: download them.")
+    init_from: Location | None = Field(None, description="A run or checkpoint whose networks this one starts from.")
+    size: tuple[PositiveInt, PositiveInt] = Field((128, 64), description="Height and width of the images.")
+    pose_sigma: PositiveFloat = Field(6, description="The heatmaps' sigma, in pixels at `size`.")
+    flip: bool = Field(False, description="Mirror half of the training pairs.")
+    norm: Norm = "batch"
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        "auto", description="`auto` is bfloat16 where the hardware has it. Scores are always float32."
+    )
+    generator: AnyGenerator = DsatConfig()
+    discriminator: AnyDiscriminator = ResidualDiscriminatorConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    validation: ValidationConfig = ValidationConfig()
+
+    @model_validator(mode="after")
+    def _size_fits(self) -> Self:
+        self.generator.check_size(self.size)
+        return self
+
+    def networks(self) -> list[str]:
+        """The pretrained networks that a run needs."""
+        return list(dict.fromkeys([self.loss.network, *self.validation.networks()]))
+
+
+def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision == "auto":
+        if device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if precision == "bfloat16" else torch.float32
+
+
+class Gan:
+    """The two networks, on their device and in their precision, with the data and the loss terms."""
+
+    def __init__(self, config: PoseTransferConfig, device: torch.device, fetch: Fetch) -> None:
+        self.config, self.device = config, device
+        self.dtype = compute_dtype(config.precision, device)
+        self.weights = Weights(config.weights, fetch)
+        self.loader = Loader(PreparedData(fetch(config.data)), config.size, config.pose_sigma, device)
+        self.pairs = self.loader.data.pairs("train")
+        torch.manual_seed(config.seed)
+        self.generator = self._placed(config.generator.build(config.norm))
+        self.discriminator = self._placed(config.discriminator.build(config.norm))
+        self.networks = {"generator": self.generator, "discriminator": self.discriminator}
+
+    def batch(self, step: int, share: slice) -> Batch:
+        config = self.config
+        positions = draw_positions(len(self.pairs), config.batch_size, config.seed, step)
+        flip = np.random.default_rng([config.seed, step, 1]).random(config.batch_size) < 0.5
+        return self.loader.batch(self.pairs[positions[share]], flip[share] if config.flip else None)
+
+    def initialise(self) -> None:
+        if self.config.init_from:
+            load_networks(self.weights.fetch(self.config.init_from), self.networks)
+
+    def generate(self, batch: Batch) -> Tensor:
+        with self._autocast():
+            return self.generator(batch).float()
+
+    def discriminate(self, images: Tensor, batch: Batch) -> Tensor:
+        with self._autocast():
+            return self.discriminator(images, batch).float()
+
+    def build_terms(self, names: Iterable[str]) -> dict[str, Term]:
+        tools = TermTools(self.config.loss.network, self._loss_features, self.discriminate)
+        return {name: self.config.loss.terms[name].build(tools) for name in names}
+
+    def _loss_features(self, layer: str) -> FeatureNetwork:
+        name = self.config.loss.network
+        return load_features(name, self.weights.path(name), (layer,), self.device, self.dtype)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def _placed(self, network: nn.Module) -> nn.Module:
+        network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return synchronise_batch_norm(network, self.device)
+
+
+class GanLearner(Gan):
+    def __init__(self, config: PoseTransferConfig, device: torch.device, fetch: Fetch) -> None:
+        super().__init__(config, device, fetch)
+        self.coefficients = config.loss.coefficients()
+        self.terms = self.build_terms(self.coefficients)
+        self.validator = Validator(config.validation, self.loader, self.weights)
+        self.validate_every = config.validation.every
+        adam = config.optimizer
+        rates = {"generator": adam.learning_rate, "discriminator": adam.learning_rate * adam.discriminator_ratio}
+        self.optimizers: dict[str, torch.optim.Optimizer] = {
+            name: torch.optim.Adam(network.parameters(), rates[name], adam.betas, fused=True)
+            for name, network in self.networks.items()
+        }
+
+    def step(self, batch: Batch) -> dict[str, Tensor]:
+        generated = self.generate(batch)
+        losses = {}
+        if "adversarial" in self.terms:
+            real, fake = self.discriminate(batch.target, batch), self.discriminate(generated.detach(), batch)
+            losses["discriminator"] = discriminator_loss(real, fake)
+            descend(losses["discriminator"], self.optimizers["discriminator"])
+        losses |= {name: term(generated, batch) for name, term in self.terms.items()}
+        losses["total"] = torch.stack([factor * losses[name] for name, factor in self.coefficients.items()]).sum()
+        descend(losses["total"], self.optimizers["generator"])  # Eq. 20
+        return {f"loss/{name}": loss for name, loss in losses.items()}
+
+    @torch.no_grad()
+    def validate(self) -> tuple[dict[str, float], Image]:
+        self.generator.eval()
+        metrics = self.validator.score(self.generator)
+        shown = self.loader.batch(self.validator.triples[:12, :2])
+        sheet = sample_sheet(shown, self.generator(shown))
+        self.generator.train()
+        return metrics, sheet
+
+    def describe(self) -> dict[str, Any]:
+        data = {key: self.loader.data.manifest[key] for key in ("dataset", "synthetic", "parsing", "fingerprint")}
+        return {"config": self.config.model_dump(mode="json"), "data": data, "protocol": self.validator.protocol()}
+
+
+def calibrated(config: PoseTransferConfig, fetch: Fetch) -> PoseTransferConfig:
+    """The config with `loss.scales` measured: each term gets L1's gradient norm at the generated images.
+
+    Seed, batch, device and precision are fixed, so that runs which differ only in those share their scales.
+    """
+    if config.loss.scales != "calibrate":
+        return config
+    gan = Gan(
+        config.model_copy(update={"seed": 0, "batch_size": 8, "precision": "float32"}), torch.device("cpu"), fetch
+    )
+    batch = gan.batch(0, slice(None))
+    with torch.no_grad():
+        generated = gan.generate(batch)
+    norms = {name: gradient_norm(term, generated, batch) for name, term in gan.build_terms(config.loss.terms).items()}
+    for name, norm in norms.items():
+        if not 0 < norm < float("inf"):
+            raise InputError(f"loss.scales: the term {name} has a gradient norm of {norm}, so it cannot be calibrated.")
+    # Rounding keeps the scales the same on machines whose sums differ in the last bits.
+    scales = {name: float(f"{norms['l1'] / norm:.3g}") for name, norm in norms.items()}
+    return config.model_copy(update={"loss": config.loss.model_copy(update={"scales": scales})})
+
+
+def run(config: PoseTransferConfig, context: RunContext) -> None:
+    """The task."""
+    config = calibrated(config, context.fetch)
+    train(GanLearner(config, context.device, context.fetch), config, context)

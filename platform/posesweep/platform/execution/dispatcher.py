@@ -1,0 +1,196 @@
+"""The driver's decisions for one stage: which trial runs next, which stops, and what each ending means."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from posesweep.platform.execution.cluster import Cluster
+from posesweep.platform.execution.messages import Assignment, Claim, Outcome, Progress, TicketEnded
+from posesweep.platform.plan import Plan, State, TrialRecord, ranked
+from posesweep.platform.search.ledger import StageLedger
+from posesweep.platform.storage.checkpoints import Checkpoints
+from posesweep.platform.storage.folder import Stored
+
+logger = logging.getLogger(__name__)
+
+_STORE_SECONDS = 10
+_STORAGE_ATTEMPTS = 3
+
+
+@dataclass
+class _Attempt:
+    key: str
+    nodes: frozenset[str]
+    segments: int = 0
+    started: bool = False
+    pruned: bool = False
+
+
+class Dispatcher:
+    def __init__(
+        self, plan: Plan, ledger: StageLedger, cluster: Cluster, code_version: str, track: Callable[[TrialRecord], None]
+    ) -> None:
+        self.ledger, self.stage = ledger, ledger.stage
+        self.nodes = cluster.nodes()
+        self.stopping = False
+        self.halt: str | None = None
+        """Why the study cannot go on, if so."""
+        self._plan, self._cluster, self._code_version, self._track = plan, cluster, code_version, track
+        self._objective = self.stage.search.objective if self.stage.search else None
+        self._attempts: dict[str, _Attempt] = {}
+        self._deaths: dict[str, list[frozenset[str]]] = {}
+        self._storage_faults: dict[str, int] = {}
+        self._failures = 0
+        self._kept: list[TrialRecord] = []
+        for record in ledger.records.values():
+            track(record)
+            if record.finished:  # The last driver may have died before it cleaned up.
+                self._retain(record)
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._attempts) + self.ledger.waiting
+
+    @property
+    def training(self) -> bool:
+        """Whether any trial has begun its steps, and so has work to save."""
+        return any(attempt.started for attempt in self._attempts.values())
+
+    def answer(self, message: Claim | Progress | Outcome | TicketEnded) -> Any:
+        if isinstance(message, Claim):
+            return self._claim(message.ticket)
+        ticket = message.progress.ticket if isinstance(message, Outcome) else message.ticket
+        attempt = self._attempts.get(ticket)
+        if attempt is None:  # Another worker of this trial has ended it already.
+            return True
+        if isinstance(message, Progress):
+            self._progress(attempt, message)
+            return self.stopping or attempt.pruned
+        del self._attempts[ticket]
+        if isinstance(message, Outcome):
+            self._ended(attempt, message)
+        else:
+            self._lost(attempt, message.reason)
+        return True
+
+    def abandon(self) -> None:
+        """Pause the trials that have not answered; they keep their last checkpoints."""
+        while self._attempts:
+            self._track(self.ledger.pause(self.ledger.records[self._attempts.popitem()[1].key]))
+
+    def _claim(self, ticket: str) -> Assignment | None:
+        if self.stopping or not self.ledger.waiting:
+            return None
+        record = self.ledger.claim(self._code_version)
+        self._attempts[ticket] = _Attempt(record.key, frozenset(self.nodes))
+        self._track(record)
+        logger.info("Trial %d %s.", record.number, "continues" if record.step else "starts")
+        return Assignment(
+            ticket=ticket,
+            task=self.stage.task,
+            config=self.stage.trial_config(record.params),
+            location=self._plan.trial_location(self.stage.name, record.key),
+            objective=self._objective,
+            code=self._plan.code,
+            copy_paths=not self._cluster.embedded,
+            environment=self._cluster.worker_environment,
+        )
+
+    def _absorb(self, attempt: _Attempt, progress: Progress) -> TrialRecord:
+        record = self.ledger.records[attempt.key]
+        for line in progress.output.splitlines():
+            logger.debug("[trial %d] %s", record.number, line)
+        for warning in progress.warnings:
+            logger.warning("Trial %d: %s", record.number, warning)
+        if progress.checkpoint and progress.checkpoint > (record.checkpoint or ""):  # It gets further each time.
+            self._deaths.pop(record.key, None)
+            self._storage_faults.pop(record.key, None)
+        metrics = {**record.metrics, **progress.metrics}
+        record = self.ledger.records[record.key] = replace(
+            record,
+            step=progress.step or record.step,
+            total_steps=progress.total_steps or record.total_steps,
+            metrics=metrics,
+            value=metrics.get(self._objective or ""),
+            checkpoint=progress.checkpoint or record.checkpoint,
+        )
+        return record
+
+    def _progress(self, attempt: _Attempt, progress: Progress) -> None:
+        record = self._absorb(attempt, progress)
+        if progress.judge:
+            attempt.pruned |= self.ledger.should_prune(record, *progress.judge)
+        committed = progress.segments > attempt.segments
+        if committed or time.time() - record.updated > _STORE_SECONDS:
+            record = self.ledger.store(record)
+        if committed:
+            self._track(record)
+        attempt.started, attempt.segments = True, max(attempt.segments, progress.segments)
+
+    def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
+        record = self._absorb(attempt, outcome.progress)
+        if outcome.kind == "failed":
+            self._finish(record, "FAILED", outcome.reason)
+        elif outcome.kind == "storage":
+            self._storage_faults[record.key] = faults = self._storage_faults.get(record.key, 0) + 1
+            logger.warning("Trial %d: %s. Its previous checkpoint will be used.", record.number, outcome.reason)
+            if faults >= _STORAGE_ATTEMPTS:
+                self.halt = f"Storage keeps failing. {outcome.reason}"
+            self._track(self.ledger.pause(record))
+        elif outcome.kind == "stopped" and attempt.pruned:
+            self._finish(record, "PRUNED")
+        elif outcome.kind == "stopped":
+            logger.info("Trial %d paused at step %d.", record.number, record.step)
+            self._track(self.ledger.pause(record))
+        elif self._objective and record.value is None:
+            logged = ", ".join(record.metrics) or "nothing"
+            self._finish(
+                record, "FAILED", f"The task never logged the objective {self._objective}; it logged {logged}."
+            )
+        else:
+            self._finish(replace(record, step=max(record.step, record.total_steps)), "COMPLETE")
+
+    def _lost(self, attempt: _Attempt, reason: str | None) -> None:
+        record = self.ledger.records[attempt.key]
+        if reason:
+            logger.debug("[trial %d] %s", record.number, reason)
+        # A death counts against the trial only while no node has left since: Ray learns of lost nodes late.
+        self.nodes = self._cluster.nodes()
+        deaths = [nodes for nodes in (*self._deaths.get(record.key, []), attempt.nodes) if nodes <= self.nodes.keys()]
+        self._deaths[record.key] = deaths
+        if len(deaths) > self.stage.resources.max_restarts and not self.stopping:
+            reason = f"Its process died {len(deaths)} times with no new checkpoint: a crash, or too little memory."
+            self._finish(record, "FAILED", reason)
+        else:
+            logger.warning("Trial %d lost its worker, and will continue from its last checkpoint.", record.number)
+            self._track(self.ledger.pause(record))
+
+    def _finish(self, record: TrialRecord, state: State, reason: str | None = None) -> None:
+        value = None if state == "FAILED" else record.value
+        record = self.ledger.finish(replace(record, state=state, reason=reason, value=value))
+        self._track(record)
+        self._retain(record)
+        if state != "FAILED":
+            score = "" if value is None else f": {self._objective} = {value:.4g}"
+            logger.info("Trial %d %s at step %d%s.", record.number, state.lower(), record.step, score)
+            return
+        logger.warning("Trial %d failed: %s", record.number, reason)
+        self._failures += 1
+        if self.stage.search and self._failures >= self.stage.search.max_failures:
+            self.halt = f"{self._failures} trials failed, which is search.max_failures. The last: {reason}"
+
+    def _retain(self, finished: TrialRecord) -> None:
+        """A search keeps the last checkpoint of its best few trials; a list, that of every item."""
+        keep = {finished.key: 2 if finished.state == "FAILED" else 1}  # A failed item runs again on resume.
+        if self.stage.search:
+            candidates = [*self._kept, finished]
+            self._kept = ranked(self.stage.search, candidates)[: self._plan.storage.keep_best]
+            keep = {record.key: int(record in self._kept) for record in candidates}
+            keep = {key: count for key, count in keep.items() if count == 0 or key == finished.key}
+        for key, count in keep.items():
+            try:
+                Checkpoints(Stored(self._plan.trial_location(self.stage.name, key))).keep_newest(count)
+            except OSError as error:
+                logger.warning("Old checkpoints could not be removed: %s", error)

@@ -1,0 +1,103 @@
+"""What a study is to do, as stored in its ledger, and what has become of its trials."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from posesweep.platform.config import Name, Resources, Settings, StorageConfig
+from posesweep.platform.dotted import assign
+from posesweep.platform.search.config import SearchConfig
+
+FORMAT_VERSION = 1
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+
+
+class Stage(Settings):
+    """A search of `trials` trials around `config`, or else a fixed list of `items`: changes to it, by dotted key."""
+
+    name: Name
+    task: str
+    config: dict[str, Any]
+    resources: Resources = Resources()
+    search: SearchConfig | None = None
+    trials: int = 0
+    items: list[dict[str, Any]] = []
+    data_fingerprint: str = ""
+    locations: dict[str, Any] = {}
+    """Config values that say only where inputs lie. They may change between launches, and enter no hash."""
+    always_ray_train: bool = False
+
+    @property
+    def on_ray_train(self) -> bool:
+        return self.always_ray_train or self.resources.workers > 1
+
+    def trial_config(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return assign(self.config, {**self.locations, **params})
+
+    def keyed_items(self) -> dict[str, dict[str, Any]]:
+        """The items by a hash of config and data: what is finished under a hash never runs again."""
+        return {digest([self.task, self.config, item, self.data_fingerprint]): item for item in self.items}
+
+
+class Plan(Settings):
+    format_version: int = FORMAT_VERSION
+    name: Name
+    uid: str
+    kind: str
+    stages: list[Stage]
+    storage: StorageConfig
+    experiment: str = "posesweep"
+    tags: dict[str, str] = {}
+    code_version: str = ""
+    code: str | None = None
+    """Where the copy of the user's own code lies."""
+    spec: dict[str, Any] = {}
+    """What the study was made from; the platform only keeps it."""
+    baselines: dict[str, dict[str, float]] = {}
+    """Scores that need no trial, shown beside the trials'."""
+
+    @property
+    def location(self) -> str:
+        return f"{self.storage.url}/{self.name}"
+
+    def trial_location(self, stage: str, key: str) -> str:
+        # The uid keeps a new study from adopting what an older one of the same name left on shared storage.
+        return f"{self.location}/{stage}-{self.uid[:8]}/{key}"
+
+
+State = Literal["RUNNING", "PAUSED", "COMPLETE", "PRUNED", "FAILED"]
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    stage: str
+    number: int
+    key: str
+    state: State
+    params: dict[str, Any]
+    step: int = 0
+    total_steps: int = 0
+    value: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    checkpoint: str | None = None
+    reason: str | None = None
+    code_version: str = ""
+    started: float = 0
+    updated: float = 0
+    run_id: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("RUNNING", "PAUSED")
+
+
+def ranked(search: SearchConfig, trials: Iterable[TrialRecord]) -> list[TrialRecord]:
+    """The complete trials, best first. No other trial can win."""
+    sign = -1 if search.direction == "maximize" else 1
+    complete = [trial for trial in trials if trial.state == "COMPLETE"]
+    return sorted(complete, key=lambda trial: (sign * (trial.value or 0), trial.number))

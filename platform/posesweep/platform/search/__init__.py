@@ -1,0 +1,1 @@
+"""Search spaces, and the ledger that proposes, prunes and records trials."""

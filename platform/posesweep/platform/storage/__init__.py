@@ -1,0 +1,1 @@
+"""Checkpoints, metric journals and code, on a shared folder or S3."""

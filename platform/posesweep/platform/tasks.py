@@ -1,0 +1,34 @@
+"""A task is a function of a config and a run context, named as `package.module:function`."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel
+
+from posesweep.platform.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Task:
+    run: Callable[[Any, Any], None]
+    config_type: type[BaseModel]
+
+
+def load_task(name: str) -> Task:
+    try:
+        function = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise UsageError(f"task: cannot import {name}: {error}. Name it as package.module:function.") from error
+    parameters = list(inspect.signature(function).parameters.values()) if inspect.isfunction(function) else []
+    if len(parameters) == 2:
+        # Only the config's annotation is resolved: the context's may be imported for type checkers alone.
+        holder = type("Holder", (), {"__annotations__": {"config": parameters[0].annotation}})
+        config_type = get_type_hints(holder, inspect.unwrap(function).__globals__)["config"]
+        if isinstance(config_type, type) and issubclass(config_type, BaseModel):
+            return Task(function, config_type)
+    raise UsageError(
+        f"task: {name} must be a function of (config, context), with config annotated by a pydantic model."
+    )

@@ -1,0 +1,1 @@
+"""Mirroring studies into MLflow."""
