@@ -2,7 +2,7 @@
 data: builtin:demo
 size: [32, 16]
 pose_sigma: 1.5
-steps: 400
+steps: 600
 batch_size: 8
 log_every: 20
 checkpoint_every: 100
@@ -16,7 +16,7 @@ loss:
   terms:
     style: {layer: layer2}
 validation:
-  every: 200
+  every: 300
   pairs: 64
   size: [64, 32]
   distance: {name: feature_distance, network: resnet50.a1_in1k}

@@ -10,7 +10,7 @@ checkpoint_every: 250
 generator: {name: dsat, width: 18, kernels: [7, 5, 3, 3]}
 discriminator: {name: residual, width: 16}
 # Far above the paper's rate, since a trial has 3% of its steps.
-optimizer: {learning_rate: 4e-3, discriminator_ratio: 0.1}
+optimizer: {learning_rate: 6e-3, discriminator_ratio: 0.2}
 loss:
   network: resnet18.a1_in1k
   weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}

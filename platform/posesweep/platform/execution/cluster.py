@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from posesweep.platform.config import Resources
+from posesweep.platform.environment import environment
 from posesweep.platform.errors import UsageError
 from posesweep.platform.storage.folder import Stored, is_present, probe
 
@@ -114,7 +116,7 @@ def connect() -> Iterator[Cluster]:
     address, embedded = os.environ.get("RAY_ADDRESS"), not is_shared()
     with ExitStack() as stack:
         if embedded:
-            stack.enter_context(_environment(_PRIVATE))
+            stack.enter_context(environment(_PRIVATE))
         import ray
 
         if ray.is_initialized():  # A program that started Ray itself keeps it.
@@ -143,7 +145,11 @@ def _start_private_cluster(stack: ExitStack) -> None:
     # A head without this file asks the cloud metadata addresses where it is, even with usage statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # Read at import, which may have come before us.
-    with _environment({"HOME": str(home)}):
+    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        # For the life of the process, as Ray caches its token: one kept in the private home would be gone next time.
+        own = Path.home() / ".ray" / "auth_token"
+        os.environ["RAY_AUTH_TOKEN"] = own.read_text().strip() if own.exists() else secrets.token_hex(32)
+    with environment({"HOME": str(home)}):
         ray.init(
             "local",
             include_dashboard=False,
@@ -163,15 +169,3 @@ def _node_types() -> list[dict[str, float]]:
     return [dict(group.resources) for group in groups for _ in range(group.max_count if group.max_count >= 0 else 1000)]
 
 
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

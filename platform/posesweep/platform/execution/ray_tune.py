@@ -22,6 +22,7 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Snapshots of Tune's own state cost more with every trial.
     "TUNE_MAX_PENDING_TRIALS_PG": "64",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints even at verbosity 0.
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
