@@ -155,8 +155,8 @@ def weights(
 
     source = load_source(spec, overrides, "sweep")
     if remote := _remote(address, workspace):
-        return remote.call("weights", source, out=out and str(out))
-    return stage_for(source, Workspace.at(workspace), out and str(out))
+        return remote.call("weights", source, out=str(out) if out else None)
+    return stage_for(source, Workspace.at(workspace), str(out) if out else None)
 
 
 def doctor(

@@ -177,7 +177,7 @@ def logs(
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 5000,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 5000, or a free one.")] = None,
     workspace: WorkspaceFolder = None,
     as_json: Json = False,
 ) -> None:

@@ -80,7 +80,7 @@ def progress(result: Result, height: int) -> RenderableType:
 def study(result: Result, where: str) -> RenderableType:
     """`where` holds the options that later commands need to find the study."""
     name = shlex.quote(result["name"])
-    if "job_id" in result:
+    if "job_id" in result and result["state"] == "running":
         return Text(f"{name} runs as job {result['job_id']}.\nWatch it: posesweep status {name}{where}")
     parts: list[RenderableType] = [_heading(result)]
     floors = result.get("floors") or {}
@@ -101,8 +101,8 @@ def study(result: Result, where: str) -> RenderableType:
 
 def next_steps(result: Result, where: str) -> list[str]:
     """Lines to print unwrapped, so that their commands can be copied."""
-    lines = []
-    if "job_id" in result or result["state"] == "dry run":
+    lines: list[str] = []
+    if result["state"] == "dry run" or ("trials" not in result and "job_id" in result):
         return lines
     if result["state"] in ("stopped", "failed"):
         lines += [f"Reason: {result['reason']}", f"Continue: posesweep resume {shlex.quote(result['name'])}{where}"]

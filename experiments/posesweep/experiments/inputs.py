@@ -1,6 +1,7 @@
 """From a spec as typed to one whose data, weights and starting checkpoint are located and checked."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -32,10 +33,8 @@ class Inputs:
 
     def refuse_changes(self, stored: dict[str, Any], stored_fingerprint: str) -> None:
         """Results under one name must be comparable, so only what does not affect them may change."""
-        try:
+        with suppress(UsageError):
             stored = parse_spec(stored).content()  # A later release may have added keys with defaults.
-        except UsageError:
-            pass
         old, new = flatten(stored), flatten(self.spec.content())
         free = tuple(f"{key}." for key in (*_CHANGEABLE, *self.location_keys, "storage"))
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not f"{key}.".startswith(free)]

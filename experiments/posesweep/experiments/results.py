@@ -15,16 +15,15 @@ def _winner_path(workspace: Workspace, status: Status) -> Path:
     return workspace.study(status.plan.name) / "winner.yaml"
 
 
-def write_winner(workspace: Workspace, status: Status) -> dict[str, str]:
-    """Write the best trial as a spec that `train` takes. Returns the text by file name, for MLflow."""
+def write_winner(workspace: Workspace, status: Status) -> None:
+    """Write the best trial as a spec that `train` takes."""
     if not status.ranking:
-        return {}
+        return
     best, plan = status.ranking[0], status.plan
     study = {key: plan.spec[key] for key in ("task", "experiment", "resources")}
     heading = f"# Trial {best.number}, the best of the sweep {plan.name}. Run it with `posesweep train`.\n"
     text = heading + to_yaml({**study, **status.stage.trial_config(best.params)})
     Stored(str(_winner_path(workspace, status))).write(text.encode())
-    return {"winner.yaml": text}
 
 
 def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:

@@ -57,16 +57,6 @@ class Spec:
     def with_values(self, changes: Mapping[str, Any]) -> "Spec":
         return Spec(self.study, validated(type(self.config), assign(self.values, changes), StudySettings.model_fields))
 
-    def modules(self) -> list[str]:
-        """The modules of the task and of any components that are named as `module:Name`."""
-        space = self.study.search.space if self.study.search else {}
-        choices = [{key: value} for key, dimension in space.items() for value in dimension.examples()]
-        texts = [self.task, *(text for values in (self.values, *choices) for text in flatten(values).values())]
-        names = [
-            text.partition(":")[0] for text in texts if isinstance(text, str) and re.fullmatch(r"[\w.]+:[\w.]+", text)
-        ]
-        return [name for name in names if name in sys.modules]  # Validation has imported those that are modules.
-
 
 @dataclass(frozen=True)
 class Source:
@@ -120,6 +110,14 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
             except UsageError as error:
                 raise UsageError(f"search.space.{key} can give {example}, which the task refuses:\n{error}") from None
     return spec
+
+
+def named_modules(content: Any) -> set[str]:
+    """The modules of a task and of any components that a spec names as `module:Name`."""
+    if isinstance(content, dict | list):
+        return set().union(*map(named_modules, content.values() if isinstance(content, dict) else content))
+    named = re.fullmatch(r"(\w[\w.]*):[\w.]+", content) if isinstance(content, str) else None
+    return {named[1]} if named else set()
 
 
 def dump_config(config: BaseModel) -> dict[str, Any]:

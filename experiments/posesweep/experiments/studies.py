@@ -11,7 +11,7 @@ from posesweep.experiments.inputs import Inputs, locate_inputs
 from posesweep.experiments.logs import log_file, logging_to
 from posesweep.experiments.provenance import code_version, origin_tags
 from posesweep.experiments.results import study_result, write_winner
-from posesweep.experiments.spec import POSE_TRANSFER, Source
+from posesweep.experiments.spec import POSE_TRANSFER, Source, named_modules
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.platform.execution.cluster import connect, is_shared
 from posesweep.platform.plan import Plan, Stage
@@ -97,7 +97,7 @@ def _new_plan(inputs: Inputs, kind: str, workspace: Workspace, origin: Mapping[s
 def _for_this_launch(plan: Plan, inputs: Inputs, code: str | None) -> Plan:
     """Fill in what may differ from launch to launch."""
     study = inputs.spec.study
-    if code is None and (files := user_code(inputs.spec.modules())):
+    if code is None and (files := user_code(named_modules(inputs.spec.content()))):
         code = f"{plan.location}/code/{code_hash(files)}"
         if code != plan.code:
             copy_code(files, Stored(code))

@@ -41,9 +41,7 @@ def _path(values: Any, location: tuple[int | str, ...]) -> list[int | str]:
     """A fault's place as the user wrote it, without the names that pydantic adds for members of a union."""
     path = []
     for position, part in enumerate(location):
-        if (isinstance(values, dict) and part in values) or (
-            isinstance(values, list) and isinstance(part, int) and part < len(values)
-        ):
+        if part in (values if isinstance(values, dict) else range(len(values)) if isinstance(values, list) else ()):
             values = values[part]
         elif position < len(location) - 1 or not isinstance(values, dict):
             continue

@@ -28,6 +28,7 @@ class Resources(Settings):
     cpus: PositiveFloat = Field(1, description="Per worker.")
     gpus: float = Field(0, ge=0, le=1, description="Per worker; 0.25 puts four trials on a GPU.")
     concurrent: PositiveInt | None = Field(None, description="Trials at once. Default: as many as fit.")
+    wait_for_nodes: bool = Field(False, description="Wait for a cluster that is too small, even with no autoscaler.")
     max_restarts: int = Field(3, ge=0, description="Deaths of a trial's process, with no new checkpoint, to tolerate.")
 
     @model_validator(mode="before")

@@ -42,8 +42,8 @@ class Driver:
         self._ending: tuple[str, str] | None = None
         self._deadline = float("inf")
 
-    def run(self, conclude: Callable[[Status], dict[str, str]] = lambda status: {}) -> Status:
-        """Run every stage. `conclude` names text files to attach to the study's MLflow run."""
+    def run(self, conclude: Watcher) -> Status:
+        """Run every stage. `conclude` may write YAML files into the study's folder, for its MLflow run."""
         ledger, plan = self._ledger, self._plan
         stop_file(plan).remove()
         ledger.store(plan)
@@ -56,7 +56,8 @@ class Driver:
                         self._run_stage(stage, tracker)
                 ledger.set_attribute("ending", self._ending or ("finished", None))
                 status = status_of(ledger, plan, running=False)
-                tracker.conclude(status, conclude(status))
+                conclude(status)
+                tracker.conclude(status)
                 tracker.drain(lambda: time.monotonic() > self._deadline + 5)
             finally:
                 tracker.close()
@@ -126,7 +127,8 @@ class Driver:
         resources = dispatcher.stage.resources
         fitting = trials_that_fit(list(dispatcher.nodes.values()), resources)
         # Tickets that cannot run yet are what makes an autoscaler add nodes.
-        demand = fitting + _AUTOSCALING_DEMAND * self._cluster.autoscaling
+        spare = 0 if self._cluster.embedded else 1 if dispatcher.stage.on_ray_train else _AUTOSCALING_DEMAND
+        demand = fitting + spare
         return max(1, min(demand, resources.concurrent or demand))
 
     def _look_around(self, dispatcher: Dispatcher, clock: "_Clock") -> None:

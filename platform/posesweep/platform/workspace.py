@@ -34,8 +34,8 @@ class Workspace:
         return os.environ.get("POSESWEEP_LEDGER") or None
 
     @property
-    def embedded_tracking(self) -> bool:
-        return not os.environ.get("MLFLOW_TRACKING_URI")
+    def tracking_server(self) -> bool:
+        return os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://"))
 
     @property
     def tracking_deferred(self) -> bool:

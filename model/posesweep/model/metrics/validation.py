@@ -49,7 +49,7 @@ def validation_triples(data: PreparedData, count: int) -> np.ndarray:
     pairs = data.pairs("validation")
     people = data.identities[pairs[:, 0]]
     random = np.random.RandomState(0)  # NumPy freezes this generator's stream, so the pairs outlast upgrades.
-    triples: list[tuple[int, int, int, int]] = []
+    triples: list[tuple[int, ...]] = []
     for person in random.permutation(np.unique(people)):
         own = pairs[people == person]
         images = np.unique(own)

@@ -7,6 +7,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.fx.proxy import TraceError
 
 from posesweep.model.errors import InputError
 
@@ -18,16 +19,16 @@ class FeatureNetwork(nn.Module):
     deviation: Tensor
 
     def __init__(self, network: nn.Module, layers: tuple[str, ...], dtype: torch.dtype = torch.float32) -> None:
+        from timm.models import create_feature_extractor
         from torch.fx.experimental.optimization import fuse
-        from torchvision.models.feature_extraction import create_feature_extractor
 
         super().__init__()
         trained_with = getattr(network, "pretrained_cfg", {})
         self.register_buffer("mean", torch.tensor(trained_with["mean"]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(trained_with["std"]).view(1, 3, 1, 1))
-        cut = create_feature_extractor(network.eval(), list(layers), suppress_diff_warning=True)
+        cut = create_feature_extractor(network.eval(), list(layers))
         # A frozen BatchNorm folds into the convolution before it.
-        self.network = fuse(cut, inplace=True, no_trace=True).to(dtype, memory_format=torch.channels_last)
+        self.network = fuse(cut, inplace=True, no_trace=True).to(dtype).to(memory_format=torch.channels_last)
         self.layers, self.dtype = layers, dtype
         self.requires_grad_(False)
 
@@ -67,4 +68,7 @@ def load_features(
         network.load_state_dict(load_file(file), assign=True)
     except (SafetensorError, RuntimeError) as error:
         raise InputError(f"{file} does not hold the weights of {name}: {str(error)[:200]}") from error
-    return FeatureNetwork(network, layers, dtype).to(device)
+    try:
+        return FeatureNetwork(network, layers, dtype).to(device)
+    except TraceError as error:
+        raise InputError(f"{name} cannot be cut at a layer, since torch.fx cannot trace it.") from error

@@ -14,7 +14,6 @@ from posesweep.model.context import local_path
 from posesweep.model.errors import InputError
 
 ALEXNET = "alexnet"
-_ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
 
 
 def _tagged(name: str) -> str:
@@ -26,9 +25,17 @@ def _tagged(name: str) -> str:
 NetworkName = Annotated[str, AfterValidator(_tagged)]
 
 
+def _origin(network: str) -> str:
+    if network != ALEXNET:
+        return huggingface_hub.hf_hub_url(f"timm/{network}", "model.safetensors")
+    from torchvision.models import AlexNet_Weights
+
+    return str(AlexNet_Weights.IMAGENET1K_V1.url)
+
+
 def file_name(network: str) -> str:
     """What a network's file is called in a weights folder."""
-    return _ALEXNET_URL.rpartition("/")[2] if network == ALEXNET else f"{network}.safetensors"
+    return "alexnet-owt-7be5be79.pth" if network == ALEXNET else f"{network}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,6 @@ class Weights:
     fetch: Callable[[str], Path] = local_path
 
     def path(self, network: str) -> Path:
-        origin = _ALEXNET_URL if network == ALEXNET else f"https://huggingface.co/timm/{network} (model.safetensors)"
         try:
             path = self.fetch(f"{self.folder}/{file_name(network)}") if self.folder else _download(network)
             path.stat()
@@ -45,7 +51,7 @@ class Weights:
             cause = f"it is not in {self.folder}" if self.folder else f"the download failed ({type(error).__name__})"
             raise InputError(
                 f"The pretrained network {network} cannot be had: {cause}. On a machine with internet, run "
-                f"`posesweep weights SPEC --out DIR`, or save {origin} as DIR/{file_name(network)}. "
+                f"`posesweep weights SPEC --out DIR`, or save {_origin(network)} as DIR/{file_name(network)}. "
                 "Then give weights=DIR."
             ) from error
         return path
@@ -57,11 +63,11 @@ def _download(network: str) -> Path:
         path = Path(torch.hub.get_dir(), "checkpoints", file_name(network))
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(_ALEXNET_URL, str(path), hash_prefix="7be5be79", progress=False)
+            torch.hub.download_url_to_file(_origin(network), str(path), hash_prefix="7be5be79", progress=False)
         return path
     cached = huggingface_hub.try_to_load_from_cache(f"timm/{network}", "model.safetensors")
     if isinstance(cached, str):
         return Path(cached)
     # One attempt first: the download itself retries for a long time on a machine with no internet.
-    huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(f"timm/{network}", "model.safetensors"))
+    huggingface_hub.get_hf_file_metadata(_origin(network))
     return Path(huggingface_hub.hf_hub_download(f"timm/{network}", "model.safetensors"))

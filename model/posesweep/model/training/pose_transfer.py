@@ -120,7 +120,7 @@ class Gan:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
     def _placed(self, network: nn.Module) -> nn.Module:
-        network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = network.to(self.device).to(memory_format=torch.channels_last)
         return synchronise_batch_norm(network, self.device)
 
 

@@ -33,7 +33,6 @@ _PRIVATE = {
 @dataclass(frozen=True)
 class Cluster:
     embedded: bool
-    autoscaling: bool = False
 
     @property
     def worker_environment(self) -> dict[str, str]:
@@ -84,14 +83,16 @@ class Cluster:
         nodes = list(self.nodes().values())
         if trials_that_fit(nodes, resources):
             return
-        possible = nodes + (_node_types() if self.autoscaling else [])
+        from posesweep.platform.execution.autoscaler import could_be_added
+
         wanted = f"{resources.workers} worker(s) with {resources.cpus:g} CPU and {resources.gpus:g} GPU each"
-        if trials_that_fit(possible, resources):
-            logger.warning("A trial needs %s. Waiting for the autoscaler to add nodes.", wanted)
+        if not self.embedded and (resources.wait_for_nodes or could_be_added(resources)):
+            logger.warning("A trial needs %s. Waiting for the cluster to add nodes.", wanted)
             return
-        cpus, gpus = (sum(node.get(kind, 0) for node in possible) for kind in ("CPU", "GPU"))
-        place = "this machine has" if self.embedded else f"the cluster's {len(possible)} node(s) have at most"
-        raise UsageError(f"resources: a trial needs {wanted}, but {place} {cpus:g} CPU and {gpus:g} GPU.")
+        cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
+        place = "this machine has" if self.embedded else f"the cluster's {len(nodes)} node(s) have"
+        ending = "" if self.embedded else ", and no autoscaler can add what it lacks"
+        raise UsageError(f"resources: a trial needs {wanted}, but {place} {cpus:g} CPU and {gpus:g} GPU{ending}.")
 
 
 def trials_that_fit(nodes: list[dict[str, float]], resources: Resources) -> int:
@@ -102,6 +103,12 @@ def trials_that_fit(nodes: list[dict[str, float]], resources: Resources) -> int:
         return min(by_cpu, int(node.get("GPU", 0)) * int(1 / resources.gpus + 1e-6))  # A share cannot span two GPUs.
 
     return sum(map(workers, nodes)) // resources.workers
+
+
+def current_node() -> str:
+    import ray
+
+    return str(ray.get_runtime_context().get_node_id())
 
 
 def is_shared() -> bool:
@@ -120,7 +127,7 @@ def connect() -> Iterator[Cluster]:
         import ray
 
         if ray.is_initialized():  # A program that started Ray itself keeps it.
-            yield Cluster(embedded=False, autoscaling=bool(_node_types()))
+            yield Cluster(embedded=False)
             return
         stack.callback(logging.getLogger("ray").setLevel, logging.getLogger("ray").level)
         if embedded:
@@ -133,7 +140,7 @@ def connect() -> Iterator[Cluster]:
         stack.callback(ray.shutdown)
         for name in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        yield Cluster(embedded, autoscaling=not embedded and bool(_node_types()))
+        yield Cluster(embedded)
 
 
 def _start_private_cluster(stack: ExitStack) -> None:
@@ -158,14 +165,3 @@ def _start_private_cluster(stack: ExitStack) -> None:
             object_store_memory=200 * 2**20,
             _temp_dir=str(home),
         )
-
-
-def _node_types() -> list[dict[str, float]]:
-    """The nodes that an autoscaler may add, one entry for each."""
-    import ray
-
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    return [dict(group.resources) for group in groups for _ in range(group.max_count if group.max_count >= 0 else 1000)]
-
-

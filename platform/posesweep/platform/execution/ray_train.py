@@ -28,7 +28,7 @@ class _OneMachine(TorchConfig):
 
 
 class _FileBackend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         def join(rank: int, size: int) -> None:
             timeout = timedelta(seconds=backend_config.timeout_s)
             torch.distributed.init_process_group(

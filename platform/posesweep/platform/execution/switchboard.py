@@ -8,6 +8,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from posesweep.platform.execution.cluster import current_node
+
 
 class Switchboard:
     def __init__(self) -> None:
@@ -36,5 +38,5 @@ class Switchboard:
 
 def start_switchboard() -> Any:
     """On the driver's node, so that no pre-empted worker takes it along."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    here = NodeAffinitySchedulingStrategy(current_node(), soft=False)
     return ray.remote(Switchboard).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here).remote()

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -41,6 +41,7 @@ class _Run:
 class Mirror:
     def __init__(self, client: MlflowClient, workspace: Workspace, ledger: Ledger, plan: Plan) -> None:
         self._client, self._ledger, self._plan = client, ledger, plan
+        self._files = workspace.study(plan.name)
         self._stages = {stage.name: stage for stage in plan.stages}
         self._experiment = self._find_experiment(workspace)
         self._recorded = ledger.attributes()
@@ -55,7 +56,7 @@ class Mirror:
             if experiment.lifecycle_stage == "deleted":
                 self._client.restore_experiment(experiment.experiment_id)
             return str(experiment.experiment_id)
-        artifacts = (workspace.root / "mlartifacts").as_uri() if workspace.embedded_tracking else None
+        artifacts = None if workspace.tracking_server else (workspace.root / "mlartifacts").as_uri()
         return self._client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
 
     def _find_runs(self) -> None:
@@ -72,12 +73,12 @@ class Mirror:
             if not (token := page.token):
                 return
 
-    def _run(self, key: str, name: str, started: float | None, tags: Mapping[str, str]) -> _Run:
+    def _run(self, key: str, name: str, started: float, tags: Mapping[str, str]) -> _Run:
         if key not in self._runs:
             plan = self._plan
             own = {"study": plan.name, "posesweep.study_uid": plan.uid, "posesweep.key": key}
             every = {tag: _shown(tag, value) for tag, value in {**plan.tags, **tags, **own}.items()}
-            created = self._client.create_run(self._experiment, started and int(started * 1000), every, name)
+            created = self._client.create_run(self._experiment, int(started * 1000) or None, every, name)
             self._runs[key] = _Run(created.info.run_id, "RUNNING")
         run = self._runs[key]
         if self._recorded.get(f"run/{key}") != run.id:
@@ -86,27 +87,35 @@ class Mirror:
         return run
 
     def _parent(self) -> _Run:
-        return self._run("parent", self._plan.name, None, {"code_version": self._plan.code_version})
+        return self._run("parent", self._plan.name, 0, {"code_version": self._plan.code_version})
 
-    def study(self, status: Status | None = None, files: Mapping[str, str] | None = None) -> None:
+    def everything(self, status: Status) -> None:
+        for stage in self._stages:
+            for record in self._ledger.trials(stage).values():
+                self.trial(record if record.finished else replace(record, state="PAUSED"))
+        self.study(status)
+
+    def study(self, status: Status | None = None) -> None:
         """The parent run: with no `status`, of a study that is running."""
         if not self._has_parent or (run := self._parent()).deleted:
             return
-        state, metrics = status.state if status else "running", {}
+        state = status.state if status else "running"
         tags = {"state": state, "reason": (status and status.reason) or ""}
-        for name, scores in self._plan.baselines.items():
-            metrics |= {f"floor/{name}/{metric.rpartition('/')[2]}": value for metric, value in scores.items()}
-        points = [Metric(name, value, 0, 0) for name, value in metrics.items()]
+        points = [
+            Metric(f"floor/{name}/{metric.rpartition('/')[2]}", value, 0, 0)
+            for name, scores in self._plan.baselines.items()
+            for metric, value in scores.items()
+        ]
         if status and status.ranking:
             best = status.ranking[0]
             tags |= {"best_trial": str(best.number), "best_params": json.dumps(best.params)}
             moment = int(max(trial.updated for trial in status.trials if trial.finished) * 1000)
-            points.append(Metric("best_objective", best.value, moment, sum(t.finished for t in status.trials)))
+            points.append(Metric("best_objective", best.value or 0.0, moment, sum(t.finished for t in status.trials)))
         search = self._plan.stages[0].search
         params = flatten({"search": search.model_dump(mode="json", exclude={"max_failures"})}) if search else {}
         self._client.log_batch(run.id, points, _params(params) if run.state is None else [], _tags(tags))
-        for name, text in (files or {}).items():
-            self._client.log_text(run.id, text, name)
+        for file in self._files.glob("*.yaml") if status else ():
+            self._client.log_artifact(run.id, str(file))
         run.state = state
         self._set_status(run, _STUDY_STATUS[state], None)
 

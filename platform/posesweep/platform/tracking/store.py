@@ -23,7 +23,11 @@ _IMPATIENT = {
 }
 
 
-def embedded_uri(workspace: Workspace) -> str:
+def tracking_uri(workspace: Workspace) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or _embedded_uri(workspace)
+
+
+def _embedded_uri(workspace: Workspace) -> str:
     return f"sqlite:///{quote(str(workspace.root / 'mlflow.db'))}"
 
 
@@ -33,10 +37,9 @@ def open_client(workspace: Workspace) -> "MlflowClient":
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    if not workspace.embedded_tracking:
-        return MlflowClient(os.environ["MLFLOW_TRACKING_URI"])
-    _create_embedded(workspace)
-    return MlflowClient(embedded_uri(workspace))
+    if tracking_uri(workspace) == _embedded_uri(workspace):
+        _create_embedded(workspace)
+    return MlflowClient(tracking_uri(workspace))
 
 
 def _create_embedded(workspace: Workspace) -> None:
@@ -50,6 +53,6 @@ def _create_embedded(workspace: Workspace) -> None:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         artifacts = (workspace.root / "mlartifacts").as_uri()
-        SqlAlchemyStore(embedded_uri(Workspace(draft)), artifacts).engine.dispose()
+        SqlAlchemyStore(_embedded_uri(Workspace(draft)), artifacts).engine.dispose()
         (draft / "mlflow.db").rename(workspace.root / "mlflow.db")
         shutil.rmtree(draft)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from posesweep.platform.plan import Plan, TrialRecord
@@ -35,8 +35,8 @@ class Tracker:
     def update(self, record: TrialRecord) -> None:
         self._queue(f"{record.stage}/{record.key}", lambda mirror: mirror.trial(record))
 
-    def conclude(self, status: Status, files: Mapping[str, str]) -> None:
-        self._queue("study", lambda mirror: mirror.study(status, files))
+    def conclude(self, status: Status) -> None:
+        self._queue("study", lambda mirror: mirror.study(status))
 
     def drain(self, give_up: Callable[[], bool]) -> None:
         began = time.monotonic()

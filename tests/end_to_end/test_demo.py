@@ -1,0 +1,81 @@
+"""The demo preset, shortened: from the command to the MLflow UI in a browser."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from commands import Shell, mlflow_client
+from posesweep.experiments.spec_files import read_spec
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    shell = Shell(tmp_path_factory.mktemp("demo"), with_code=False)
+    overrides = ["trials=3", "steps=20", "log_every=5", "validation.every=10", "validation.pairs=16"]
+    shell.printed = shell.run("sweep", "demo", *overrides)
+    yield shell, shell.json("status", "demo")
+    shell.close()
+
+
+def test_it_prints_the_ranking_the_floors_and_what_to_do_next(demo):
+    shell, result = demo
+    assert shell.printed.count("COMPLETE") == 3
+    for text in ("synthetic data", f"trial {result['best']['number']} (best)", "mean image", "posesweep ui"):
+        assert text in shell.printed
+    assert "does not beat the blurred source" in shell.printed  # Twenty steps cannot.
+
+
+def test_mlflow_holds_everything_about_each_trial(demo):
+    shell, result = demo
+    client = mlflow_client(shell.workspace)
+    for trial in result["trials"]:
+        run = client.get_run(trial["run_id"])
+        params, tags = run.data.params, run.data.tags
+        assert {k: float(params[f"loss.weights.{k}"]) for k in trial["params"]["loss.weights"]} == trial["params"][
+            "loss.weights"
+        ]
+        assert params["generator.kernels"] == str(trial["params"]["generator.kernels"])
+        assert params["loss.scales.style"] == client.get_run(result["best"]["run_id"]).data.params["loss.scales.style"]
+        terms = {f"loss/{name}" for name in ("l1", "adversarial", "perceptual", "style", "discriminator", "total")}
+        assert terms | {"samples_per_second", "val/pose_retrieval", "val/kid_resnet50"} < run.data.metrics.keys()
+        assert run.data.metrics["objective"] == run.data.metrics["val/feature_distance"] == trial["value"]
+        assert tags["mlflow.parentRunId"] == result["run_id"] and tags["synthetic"] == "true"
+        assert all(tags[key] for key in ("mlflow.user", "data_fingerprint", "code_version", "protocol.pairs"))
+        sheets = [artifact.path for artifact in client.list_artifacts(trial["run_id"], "samples")]
+        assert sheets == ["samples/step-0000010.png", "samples/step-0000020.png"]
+    assert Image.open(client.download_artifacts(trial["run_id"], sheets[-1], str(shell.folder))).height > 4 * 128
+    assert [artifact.path for artifact in client.list_artifacts(result["run_id"])] == ["winner.yaml"]
+
+
+def test_training_the_winners_spec_gives_the_winner(demo):
+    shell, result = demo
+    assert read_spec(Path(result["winner_spec"]))["loss"]["weights"] == result["best"]["params"]["loss.weights"]
+    again = shell.json("train", result["winner_spec"], "--local", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    assert again["metrics"]["val/feature_distance"] == result["best"]["value"]
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+def test_the_ui_shows_the_trials_with_their_weights_and_objective(demo):
+    from playwright.sync_api import expect, sync_playwright
+
+    shell, result = demo
+    ui = shell.start("ui", "--port", "0")
+    link = next(line for line in ui.stdout if line.startswith("demo: ")).split()[1]
+    with sync_playwright() as playwright:
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=offline)
+        page = browser.new_page(viewport={"width": 2600, "height": 900})
+        page.goto(link, timeout=120_000)
+        for rank, trial in enumerate(sorted(result["trials"], key=lambda trial: trial["value"])):
+            expect(page.get_by_role("link", name=f"demo-{trial['number']}", exact=True)).to_be_visible(timeout=120_000)
+            row = " ".join(page.locator(f'[role=row][row-index="{rank}"]').all_inner_texts())
+            assert f"demo-{trial['number']}" in row and str(trial["value"])[:5] in row
+            assert all(str(weight) in row for weight in trial["params"]["loss.weights"].values())
+        browser.close()
+    os.kill(ui.pid, 2)
+    shell.finish(ui)

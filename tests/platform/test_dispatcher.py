@@ -1,0 +1,76 @@
+"""What each ending of an attempt means. The messages are scripted; the ledger and the storage are real."""
+
+import pytest
+
+from posesweep.platform.config import Resources, StorageConfig
+from posesweep.platform.execution.cluster import Cluster, trials_that_fit
+from posesweep.platform.execution.dispatcher import Dispatcher
+from posesweep.platform.execution.messages import Claim, Outcome, Progress, TicketEnded
+from posesweep.platform.plan import Plan, Stage
+from posesweep.platform.search.ledger import StageLedger, driving
+from posesweep.platform.workspace import Workspace
+
+
+@pytest.fixture
+def nodes(monkeypatch):
+    alive = {"head": {}, "worker": {}}
+    monkeypatch.setattr(Cluster, "nodes", lambda self: dict(alive))
+    return alive
+
+
+@pytest.fixture
+def dispatcher(tmp_path, nodes):
+    search = {"space": {"x": {"type": "float", "low": 0, "high": 1}}, "objective": "score", "direction": "maximize"}
+    stage = Stage(name="search", task="a:b", config={}, search=search | {"max_failures": 2}, trials=9)
+    plan = Plan(name="study", uid="u", kind="sweep", stages=[stage], storage=StorageConfig(url=str(tmp_path)))
+    with driving(Workspace(tmp_path), "study") as ledger:
+        yield Dispatcher(plan, StageLedger(ledger, stage), Cluster(embedded=False), "v", lambda record: None)
+
+
+def attempt(dispatcher, *messages):
+    for message in (Claim("t"), *messages, TicketEnded("t")):
+        dispatcher.answer(message)
+    return list(dispatcher.ledger.records.values())[-1]
+
+
+def test_a_process_that_keeps_dying_fails_its_trial(dispatcher):
+    assert [attempt(dispatcher).state for _ in range(4)] == ["PAUSED"] * 3 + ["FAILED"]
+
+
+def test_deaths_between_which_the_trial_gets_further_do_not_count(dispatcher):
+    assert {attempt(dispatcher, Progress("t", checkpoint=f"/c/{step}")).state for step in range(8)} == {"PAUSED"}
+
+
+def test_pre_emption_never_counts_even_when_ray_learns_of_it_late(dispatcher, nodes):
+    for round_ in range(10):
+        assert attempt(dispatcher).state == "PAUSED"
+        nodes.popitem()
+        nodes[f"replacement-{round_}"] = {}
+        dispatcher.nodes = dict(nodes)
+
+
+def test_a_task_that_never_logs_the_objective_fails_and_the_limit_halts(dispatcher):
+    record = attempt(dispatcher, Outcome("done", Progress("t", metrics={"scores": 1})))
+    assert record.state == "FAILED" and "it logged scores" in record.reason and dispatcher.halt is None
+    attempt(dispatcher, Outcome("failed", Progress("t", metrics={"score": 9}), "boom"))
+    assert "max_failures" in dispatcher.halt and "boom" in dispatcher.halt
+
+
+def test_failing_storage_halts_the_study_but_fails_no_trial(dispatcher):
+    assert {attempt(dispatcher, Outcome("storage", Progress("t"), "Disk full")).state for _ in range(3)} == {"PAUSED"}
+    assert "Disk full" in dispatcher.halt
+
+
+@pytest.mark.parametrize(
+    ("resources", "count"),
+    [
+        ({}, 12),
+        ({"gpus": 1}, 2),
+        ({"gpus": 0.25}, 8),
+        ({"gpus": 0.4}, 4),
+        ({"gpus": 1, "workers": 3}, 0),
+        ({"cpus": 9}, 0),
+    ],
+)
+def test_trials_that_fit(resources, count):
+    assert trials_that_fit([{"CPU": 8, "GPU": 2}, {"CPU": 4}], Resources(**resources)) == count
