@@ -65,7 +65,7 @@ def test_a_truncated_or_unfinished_checkpoint(cluster, laptop, mlflow, storage):
 
 
 def test_a_disk_that_stays_full_stops_the_study_and_fails_no_trial(cluster, laptop):
-    submit(laptop, "full", trials=1, fault="always_full")
+    submit(laptop, "full", trials=1, fault="always_full", storage={"retry_seconds": 3})
     result = ended("full")
     assert "Storage keeps failing" in result["reason"]
     assert [(trial["state"], trial["checkpoint"][-3:]) for trial in result["trials"]] == [("PAUSED", "004")]
@@ -94,8 +94,10 @@ def test_a_pruned_trial_on_two_workers_frees_them_within_five_seconds(cluster, l
     headers = {"Authorization": f"Bearer {cluster.secrets['RAY_AUTH_TOKEN']}"}
 
     def cpus_held():
-        url = f"{cluster.address}/api/v0/placement_groups?detail=1&filter_keys=state&filter_predicates=%3D&filter_values=CREATED"
-        groups = requests.get(url, headers=headers).json()["data"]["result"]["result"]
+        query = {"detail": 1, "filter_keys": "state", "filter_predicates": "=", "filter_values": "CREATED"}
+        groups = requests.get(f"{cluster.address}/api/v0/placement_groups", query, headers=headers).json()["data"][
+            "result"
+        ]["result"]
         return sum(bundle["unit_resources"].get("CPU", 0) for group in groups for bundle in group["bundles"])
 
     wait_for((tmp_path / "pid-1.0-1").exists)

@@ -104,13 +104,23 @@ def test_the_real_generator_trains_on_two_nodes_and_survives_a_killed_worker(clu
 
 def test_an_autoscaling_cluster_is_waited_for_but_not_for_what_it_can_never_add(stores, laptop):
     stores.stop_ray()
-    types = {
-        "small": {"resources": {"CPU": 1, "object_store_memory": 100_000_000}, "node_config": {}, "max_workers": 1},
-    }
     from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
-    from ray.cluster_utils import AutoscalingCluster
 
-    config = AutoscalingCluster({"CPU": 0}, {"small": types["small"]}, autoscaler_v2=True)._config
+    small = {"CPU": 1, "object_store_memory": 100_000_000}
+    provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
+    provider |= {"disable_launch_config_check": True, "launch_multiple": True, "head_node_id": FAKE_HEAD_NODE_ID}
+    config = {
+        "cluster_name": "growing",
+        "max_workers": 1,
+        "provider": provider,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "small": {"resources": small, "node_config": {}, "min_workers": 0, "max_workers": 1},
+        },
+        "auth": {},
+        "docker": {},
+    }
     (stores.folder / "autoscaling.yaml").write_text(json.dumps(config))
     settings = {
         "RAY_FAKE_CLUSTER": "1",  # Ray's provider that adds nodes as local processes.

@@ -55,7 +55,7 @@ def test_mlflow_holds_everything_about_each_trial(demo):
 def test_training_the_winners_spec_gives_the_winner(demo):
     shell, result = demo
     assert read_spec(Path(result["winner_spec"]))["loss"]["weights"] == result["best"]["params"]["loss.weights"]
-    again = shell.json("train", result["winner_spec"], "--local", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    again = shell.json("train", result["winner_spec"], "--local", OMP_NUM_THREADS="1")
     assert again["metrics"]["val/feature_distance"] == result["best"]["value"]
 
 

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -90,6 +91,8 @@ def test_failed_trials_have_reasons_never_win_and_do_not_end_the_sweep(shell):
         assert (run.info.status, run.data.tags.get("reason")) == (STATUS_IN_MLFLOW[trial["state"]], trial["reason"])
         assert ("objective" in run.data.metrics) == (trial is complete)
         assert (run.data.params["api_key"], run.data.tags["a"]) == ("***", "b")
+    assert "hunter2" not in Path(result["winner_spec"]).read_text()
+    assert "storage.keep_best was 3" in shell.refused("resume", "toy", "storage.keep_best=5")
     assert "other settings: steps was 12, and is now 13" in shell.refused("sweep", spec, "steps=13")
 
 

@@ -34,7 +34,7 @@ class OnCluster(Local):
             return answer
 
         self.folder.mkdir(exist_ok=True)
-        assignment = Assignment("t", "a:b", {}, str(self.folder), None, None, False, {})
+        assignment = Assignment("t", "a:b", {}, str(self.folder), str(self.folder), None, None, False, {})
         return TrialContext(assignment, ask, Output(), self.folder.parent, 0, 1, False)
 
     def points(self):

@@ -99,6 +99,7 @@ def test_bad_input_is_refused_with_its_cause(arguments, message, demo_data, tmp_
     [
         ("steps: 1\nsteps: 2\n", "line 2: not valid YAML: found duplicate key"),
         ("loss:\n\tnetwork: x\n", "line 2: not valid YAML"),
+        ("name: 2024-02-30", "not valid YAML: day is out of range"),
         ("", "must hold `key: value` lines"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (
@@ -108,7 +109,7 @@ def test_bad_input_is_refused_with_its_cause(arguments, message, demo_data, tmp_
         ("a: " + "[" * 2000 + "]" * 2000, "levels"),
         ("#" * 300_000, "larger than 256 KB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_spec_files(tmp_path, text, message):
     (tmp_path / "spec.yaml").write_text(text)
@@ -121,6 +122,18 @@ def test_init_writes_a_spec_that_survives_windows_and_is_not_overwritten(tmp_pat
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert spec_of("demo.yaml").content() == spec_of("demo").content()
     assert "exists already" in refusal("init", "demo")
+
+
+def test_names_and_tags_in_a_file_stay_as_typed(tmp_path):
+    (tmp_path / "spec.yaml").write_text(
+        "name: 2024_01\ntags: {version: 1.10}\ndata: x\noptimizer: {learning_rate: 2e-4}"
+    )
+    spec = checked_spec(load_source("spec.yaml", [], "train"), "train")
+    assert (spec.study.name, spec.study.tags, spec.config.optimizer.learning_rate) == (
+        "2024_01",
+        {"version": "1.10"},
+        2e-4,
+    )
 
 
 def test_overrides():

@@ -36,7 +36,7 @@ def test_a_batch_that_the_workers_do_not_divide_is_refused(tiny):
 def test_a_gpu_run_resumes_and_agrees_with_the_cpu(tiny, tmp_path, precision):
     work(0, 1, {"cpu": tiny}, tmp_path, "gloo")
     for stop_at in (3, None):
-        context = LocalContext(tmp_path / "gpu", lambda step, total, stop_at=stop_at: step == stop_at)
+        context = LocalContext(tmp_path / "gpu", lambda step, total, stop_at=stop_at: step == stop_at, gpu=True)
         run(config_of(tiny, precision=precision), context)
     assert context.device.type == "cuda"
     assert losses(tmp_path / "gpu") == pytest.approx(losses(tmp_path / "cpu-1-0"), rel=0.1)

@@ -54,8 +54,9 @@ def test_style_sends_only_present_parts_through_the_network_in_two_passes(batch)
     assert sizes == [int(batch.target_parsing.amax(dim=(2, 3)).sum())] * 2
 
 
-def test_gram_distance_keeps_its_precision_for_nearly_equal_maps():
-    first = torch.rand(2, 64, 4, 2)
+@pytest.mark.parametrize("shape", [(2, 64, 4, 2), (2, 8, 16, 8)])
+def test_gram_distance_keeps_its_precision_for_nearly_equal_maps(shape):
+    first = torch.rand(shape)
     second = first + 1e-4 * torch.randn_like(first)
     exact = ((literal.gram(first.double()) - literal.gram(second.double())) ** 2).sum(dim=(1, 2))
     assert_close(terms.gram_distance(first, second).double(), exact, rtol=1e-4, atol=0)
@@ -110,7 +111,7 @@ def test_mixed_precision_keeps_the_style_gradient(tiny, batch):
 def test_weights_are_normalised_once_and_zero_switches_a_term_off():
     config = LossConfig(weights={"l1": 10, "adversarial": 0, "perceptual": 10, "style": 110}, scales="none")
     assert config.coefficients() == pytest.approx({"l1": 1 / 13, "perceptual": 1 / 13, "style": 11 / 13})
-    assert LossConfig.model_validate(config.model_dump()) == config
+    assert config.weights["style"] == 110, "a search over one weight must meet the others as they were typed"
 
 
 @pytest.mark.parametrize(

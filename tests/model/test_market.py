@@ -88,6 +88,21 @@ def test_the_users_maps_are_used_and_recorded(market, tmp_path):
         prepare_market(*market[:2], tmp_path / "again", maps, "lip")
 
 
+def swap_axes(table):
+    table.write_text(table.read_text().replace(HEADER, "name:keypoints_x:keypoints_y\n"))
+
+
+def test_eight_label_maps_pass_through_under_their_own_scheme_only(market, tmp_path):
+    maps = tmp_path / "maps"
+    maps.mkdir()
+    for file in market[0].glob("bounding*/*.jpg"):
+        np.save(maps / file.name.partition(".")[0], np.full((128, 64), 6, np.uint8))
+    with pytest.raises(InputError, match="their scheme is eight, not lip"):
+        prepare_market(*market, maps, "lip")
+    assert prepare_market(*market, maps, "eight:adgan")["parsing"] == "maps:eight:adgan"
+    assert (PreparedData(market[2]).parsing[0] == 6).all()
+
+
 def first_image(root):
     return min(root.glob("bounding_box_train/*.jpg"))
 
@@ -107,6 +122,8 @@ def first_image(root):
         ),
         (lambda root, notes: (notes / "market-annotation-train.csv").unlink(), "no market-annotation-train.csv"),
         (lambda root, notes: (notes / "market-pairs-test.csv").write_text("from,to\na.jpg,b.jpg"), "line 2: a.jpg"),
+        (lambda root, notes: (notes / "market-pairs-test.txt").write_text("from,to\n"), "a header but no rows"),
+        (lambda root, notes: swap_axes(notes / "market-annotation-train.csv"), "Are x and y swapped"),
     ],
 )
 def test_faults_are_named_and_leave_nothing(market, damage, message):

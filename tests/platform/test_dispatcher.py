@@ -56,9 +56,24 @@ def test_a_task_that_never_logs_the_objective_fails_and_the_limit_halts(dispatch
     assert "max_failures" in dispatcher.halt and "boom" in dispatcher.halt
 
 
-def test_failing_storage_halts_the_study_but_fails_no_trial(dispatcher):
-    assert {attempt(dispatcher, Outcome("storage", Progress("t"), "Disk full")).state for _ in range(3)} == {"PAUSED"}
-    assert "Disk full" in dispatcher.halt
+def test_failing_storage_is_retried_ever_more_slowly_then_halts_the_study_but_fails_no_trial(dispatcher, monkeypatch):
+    now, rests = [0], []
+    monkeypatch.setattr("posesweep.platform.execution.dispatcher.time.monotonic", lambda: now[0])
+    while not dispatcher.halt:
+        dispatcher.answer(Claim("t"))
+        rests.append(dispatcher.answer(Outcome("storage", Progress("t"), "Disk full")))
+        now[0] += rests[-1]
+    assert rests[:8] == [1, 2, 4, 8, 16, 32, 60, 60] and 600 <= sum(rests[:-1]) < 660
+    assert "Disk full" in dispatcher.halt and [record.state for record in dispatcher.ledger.records.values()] == [
+        "PAUSED"
+    ]
+
+
+def test_workers_that_cannot_start_halt_the_study_with_their_error(dispatcher):
+    for number in range(20):
+        assert dispatcher.halt is None
+        dispatcher.answer(TicketEnded(str(number), "No module named 'pyarrow'"))
+    assert "pyarrow" in dispatcher.halt
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from posesweep.platform.secrets import is_secret_name, redact
+from posesweep.platform.secrets import is_secret, redact
 from posesweep.platform.storage import node_cache
 from posesweep.platform.storage.code import user_code
 from posesweep.platform.storage.folder import Stored
@@ -50,5 +50,5 @@ def test_secrets_are_redacted(monkeypatch):
     monkeypatch.setenv("POSESWEEP_LEDGER", "postgresql://me:hunter%2122@db/ledger")
     text = "token abcdef123456, password hunter!22, http://u:pw@host/x and postgresql://db/x?password=pw&a=1"
     assert redact(text) == "token ***, password ***, http://u:***@host/x and postgresql://db/x?password=***&a=1"
-    assert is_secret_name("hub.api_key") and is_secret_name("AWS_SECRET_ACCESS_KEY")
-    assert not is_secret_name("max_tokens") and not is_secret_name("posesweep.key")
+    assert all(is_secret(name, "text") for name in ("hub.api_key", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN"))
+    assert not any(is_secret(name, "text") for name in ("max_tokens", "posesweep.key", "pad_token"))

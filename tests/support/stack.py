@@ -173,15 +173,13 @@ class Stack:
         )
         wait_for(lambda: "Ray runtime started" in self.log("head"))
 
-    def add_workers(self, count):
-        names = [f"worker-{self.nodes_started + number}" for number in range(count)]
-        self.nodes_started += count
+    def add_worker(self):
+        name, self.nodes_started = f"worker-{self.nodes_started}", self.nodes_started + 1
         command = [sys.executable, Path(__file__).with_name("ray_node.py"), self.native("head:6379")]
-        for name in names:
-            self.spawn(name, command, self.environment("worker") | self.node_environment(name))
-        for name in names:
-            wait_for(lambda name=name: "ready" in self.log(name) or self.processes[name].poll() is not None)
-            assert self.processes[name].poll() is None, self.log(name)
+        command.append(self.folder / f"r{self.nodes_started}")  # Nodes that share it overwrite each other's job code.
+        process = self.spawn(name, command, self.environment("worker") | self.node_environment(name))
+        wait_for(lambda: "ready" in self.log(name) or process.poll() is not None)
+        assert process.poll() is None, self.log(name)
 
     @property
     def workers(self):
@@ -190,7 +188,8 @@ class Stack:
     def start_ray(self):
         if "head" not in self.processes:
             self.start_head()
-        self.add_workers(2 - len(self.workers))
+        while len(self.workers) < 2:
+            self.add_worker()
 
     def stop_ray(self, number=9):
         """Every process at once, as when a whole allocation is pre-empted."""

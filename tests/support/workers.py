@@ -9,10 +9,6 @@ from posesweep.model.training.pose_transfer import run
 from tiny import config_of
 
 
-class RankContext(LocalContext):
-    device = None
-
-
 def work(rank, size, variants, folder, backend):
     torch.set_num_threads(1)
     device = torch.device("cuda", rank) if backend == "nccl" else torch.device("cpu")
@@ -20,7 +16,7 @@ def work(rank, size, variants, folder, backend):
         torch.cuda.set_device(device)
     torch.distributed.init_process_group(backend, f"file://{folder}/store-{size}", world_size=size, rank=rank)
     for name, values in variants.items():
-        context = RankContext(folder / f"{name}-{size}-{rank}")
+        context = LocalContext(folder / f"{name}-{size}-{rank}")
         context.rank, context.world_size, context.device = rank, size, device
         run(config_of(values), context)
     torch.distributed.destroy_process_group()

@@ -13,7 +13,7 @@ from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import digest
 from posesweep.platform.workspace import Workspace
 
-_CHANGEABLE = ("name", "trials", "tags", "resources", "search.max_failures")
+_CHANGEABLE = ("name", "trials", "tags", "resources", "search.max_failures", "storage.retry_seconds")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Inputs:
     name: str
     tags: dict[str, str] = field(default_factory=dict)
     location_keys: tuple[str, ...] = ()
+    floors: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def fingerprint(self) -> str:
@@ -31,12 +32,22 @@ class Inputs:
     def locations(self) -> dict[str, Any]:
         return {key: self.spec.values[key] for key in self.location_keys}
 
+    def measured(self, fetch: Callable[[str], Path]) -> "Inputs":
+        """With what is found once per study and stored with it: for pose transfer, the loss scales and the floors."""
+        if self.spec.study.task != POSE_TRANSFER:
+            return self
+        from posesweep.experiments.pose_transfer import measure
+
+        spec, floors, tags = measure(self.spec, fetch)
+        return replace(self, spec=spec, floors=floors, tags=self.tags | tags)
+
     def refuse_changes(self, stored: dict[str, Any], stored_fingerprint: str) -> None:
         """Results under one name must be comparable, so only what does not affect them may change."""
         with suppress(UsageError):
             stored = parse_spec(stored).content()  # A later release may have added keys with defaults.
         old, new = flatten(stored), flatten(self.spec.content())
-        free = tuple(f"{key}." for key in (*_CHANGEABLE, *self.location_keys, "storage"))
+        free = tuple(f"{key}." for key in (*_CHANGEABLE, *self.location_keys))
+        new["storage.url"] = new["storage.url"] or old["storage.url"]
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key) and not f"{key}.".startswith(free)]
         faults = [f"{key} was {old.get(key)!r:.100}, and is now {new.get(key)!r:.100}" for key in changed[:5]]
         if stored_fingerprint != self.fingerprint:

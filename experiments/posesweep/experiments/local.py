@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import filelock
 from posesweep.experiments.inputs import Inputs, locate_inputs
 from posesweep.experiments.logs import log_file, logging_to
 from posesweep.experiments.provenance import code_version
-from posesweep.experiments.spec import POSE_TRANSFER, Source
+from posesweep.experiments.spec import Source
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.formats import read_document, write_document
@@ -27,17 +28,22 @@ logger = logging.getLogger(__name__)
 def train_locally(source: Source, workspace: Workspace) -> dict[str, Any]:
     inputs = locate_inputs(source, "train", workspace, local_path)
     _check_resources(inputs)
+    inputs = replace(inputs, name=inputs.spec.study.name or f"{inputs.name}-local")
+    if workspace.study(inputs.name).exists():
+        raise UsageError(f"name: {inputs.name} is a study on Ray in this workspace. Give another name=.")
     folder = workspace.local_run(inputs.name)
     with _only_runner(folder), logging_to(log_file(folder / "driver.log")):
         if is_local_run(inputs.name, workspace):
             run = read_document(folder / "run.json")
             inputs.refuse_changes(run["spec"], run["tags"].get("data_fingerprint", ""))
         else:
-            run = _new_run(inputs)
+            measured = inputs.measured(local_path)
+            tags = measured.tags | {"code_version": code_version()}
+            run = {"config": measured.spec.values, "floors": measured.floors, "tags": tags}
         run |= {"spec": inputs.spec.content(), "state": "stopped", "reason": "Its process was lost."}
         _store(folder, run)
         task, watch = load_task(inputs.spec.task), _Watch(folder)
-        context = LocalContext(folder, watch.should_stop)
+        context = LocalContext(folder, watch.should_stop, gpu=inputs.spec.study.resources.gpus > 0)
         config = task.config_type.model_validate({**run["config"], **inputs.locations})
         try:
             with on_stop_signals(watch.signalled):
@@ -61,8 +67,8 @@ def is_local_run(name: str, workspace: Workspace) -> bool:
 
 def local_status(name: str, workspace: Workspace) -> dict[str, Any]:
     folder = workspace.local_run(name)
-    run, checkpoints = read_document(folder / "run.json"), sorted(folder.glob("checkpoints/[0-9]*"))
-    running = _is_running(folder)
+    run, context = read_document(folder / "run.json"), LocalContext(folder)
+    running, checkpoints = _is_running(folder), context.checkpoints()
     return {
         "name": name,
         "kind": "local",
@@ -70,7 +76,7 @@ def local_status(name: str, workspace: Workspace) -> dict[str, Any]:
         "reason": None if running else run["reason"],
         "run_id": name,
         "steps": max([run.get("steps", 0), *(int(path.name) for path in checkpoints)]),
-        "metrics": LocalContext(folder).metrics,
+        "metrics": context.metrics,
         "checkpoint": str(checkpoints[-1]) if checkpoints else None,
         "floors": run["floors"],
         "tags": run["tags"],
@@ -82,16 +88,6 @@ def stop_local_run(name: str, workspace: Workspace) -> None:
     while _is_running(folder):
         (folder / "stop").touch()
         time.sleep(0.5)
-
-
-def _new_run(inputs: Inputs) -> dict[str, Any]:
-    spec, floors, tags = inputs.spec, {}, {}
-    if spec.study.task == POSE_TRANSFER:
-        from posesweep.experiments.pose_transfer import measure
-
-        measured = measure(spec, local_path)
-        spec, floors, tags = measured.spec, measured.floors, measured.tags
-    return {"config": spec.values, "floors": floors, "tags": {**inputs.tags, **tags, "code_version": code_version()}}
 
 
 def _store(folder: Path, run: dict[str, Any]) -> None:

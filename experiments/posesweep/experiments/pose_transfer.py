@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 
@@ -12,6 +12,7 @@ from posesweep.experiments.spec import Spec
 from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.validation import Validator, validation_triples
+from posesweep.model.networks.features import load_features
 from posesweep.model.networks.weights import Weights
 from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated
 from posesweep.platform.dotted import flatten
@@ -25,15 +26,6 @@ LOCATION_KEYS = ("data", "weights")
 _PROTOCOL_KEYS = ("data", "validation.pairs", "validation.size", "validation.distance", "validation.kid_network")
 
 Fetch = Callable[[str], Path]
-
-
-@dataclass(frozen=True)
-class Measured:
-    """Found once per study, and stored with it."""
-
-    spec: Spec
-    floors: dict[str, dict[str, float]] = field(default_factory=dict)
-    tags: dict[str, str] = field(default_factory=dict)
 
 
 def config_of(spec: Spec) -> PoseTransferConfig:
@@ -100,16 +92,29 @@ def check_inputs(spec: Spec, fetch: Fetch) -> dict[str, str]:
     }
 
 
-def measure(spec: Spec, fetch: Fetch) -> Measured:
-    """Calibrate the loss, fix the size at which images are scored, and score the trivial outputs."""
+def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]], dict[str, str]]:
+    """Calibrate the loss, fix the size at which images are scored, and score the trivial outputs.
+
+    Returns the spec with those values, the floors, and tags that state the protocol.
+    """
     logger.info("Calibrating the loss terms and scoring the floors.")
-    config = config_of(spec)
+    config, search = config_of(spec), spec.study.search
+    if config.loss.network in config.validation.distance.networks():
+        logger.warning("%s is both in the loss and the judge, so the scores will flatter it.", config.loss.network)
+    changes: dict[str, Any] = {"validation.size": list(config.validation.size or config.size)}
+    on_gpu = spec.study.resources.gpus > 0 and torch.cuda.is_available()
     with torch.random.fork_rng([]):
-        gan = Gan(config, torch.device("cuda" if torch.cuda.is_available() else "cpu"), fetch)
+        gan = Gan(config, torch.device("cuda" if on_gpu else "cpu"), fetch)
         gan.initialise()
         gan.build_terms(config.loss.terms)
-        scales = calibrated(config, fetch).loss.scales
-    spec = spec.with_values({"loss.scales": scales, "validation.size": list(config.validation.size or config.size)})
+        # Where the search changes the terms themselves, no one scale fits, and each trial measures its own.
+        if not any(key.startswith(("loss.network", "loss.terms")) for key in (search.space if search else ())):
+            changes["loss.scales"] = calibrated(config, fetch).loss.scales
+    spec = spec.with_values(changes)
     validator = Validator(config_of(spec).validation, gan.loader, gan.weights)
     protocol = {f"protocol.{key}": str(value) for key, value in flatten(validator.protocol()).items()}
-    return Measured(spec, validator.floors(), protocol)
+    measured = spec, validator.floors(), protocol
+    del gan, validator
+    load_features.cache_clear()
+    torch.cuda.empty_cache()  # The driver's GPU is about to be given to trials.
+    return measured

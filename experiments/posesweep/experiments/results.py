@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from posesweep.experiments.spec_files import to_yaml
+from posesweep.platform.secrets import is_secret
 from posesweep.platform.status import Status, read_status, read_statuses
 from posesweep.platform.storage.folder import Stored
 from posesweep.platform.workspace import Workspace
@@ -15,15 +16,25 @@ def _winner_path(workspace: Workspace, status: Status) -> Path:
     return workspace.study(status.plan.name) / "winner.yaml"
 
 
-def write_winner(workspace: Workspace, status: Status) -> None:
-    """Write the best trial as a spec that `train` takes."""
+def _winner(status: Status) -> dict[str, Any] | None:
+    """The best trial as a spec that `train` takes. It goes to MLflow, so secrets are left out."""
     if not status.ranking:
-        return
-    best, plan = status.ranking[0], status.plan
-    study = {key: plan.spec[key] for key in ("task", "experiment", "resources")}
-    heading = f"# Trial {best.number}, the best of the sweep {plan.name}. Run it with `posesweep train`.\n"
-    text = heading + to_yaml({**study, **status.stage.trial_config(best.params)})
-    Stored(str(_winner_path(workspace, status))).write(text.encode())
+        return None
+    study = {key: status.plan.spec[key] for key in ("task", "experiment", "resources")}
+    return _without_secrets({**study, **status.stage.trial_config(status.ranking[0].params)})
+
+
+def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in values.items() if not is_secret(key, value)}
+    return {key: _without_secrets(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+
+def write_winner(workspace: Workspace, status: Status) -> None:
+    if winner := _winner(status):
+        heading = (
+            f"# Trial {status.ranking[0].number}, the best of {status.plan.name}. Run it with `posesweep train`.\n"
+        )
+        Stored(str(_winner_path(workspace, status))).write((heading + to_yaml(winner)).encode())
 
 
 def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:
@@ -36,8 +47,12 @@ def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:
             "metrics": trial.get("metrics", {}),
             "checkpoint": trial.get("checkpoint"),
         }
-    winner = _winner_path(workspace, status)
-    return result | {"winner_spec": str(winner) if winner.exists() else None, "flags": _flags(status)}
+    path = _winner_path(workspace, status)
+    return result | {
+        "winner": _winner(status),
+        "winner_spec": str(path) if path.exists() else None,
+        "flags": _flags(status),
+    }
 
 
 def _flags(status: Status) -> list[str]:

@@ -10,7 +10,8 @@ from posesweep.platform.workspace import Workspace
 def find_checkpoint(reference: str, workspace: Workspace) -> str:
     """For a sweep, its best trial's; for a run, its newest."""
     folder = Path(reference).expanduser()
-    if "://" in reference or (folder / "checkpoint.json").exists():
+    # A resumed run names a checkpoint that may be gone by now, and no longer needs it.
+    if "://" in reference or folder.parent.name == "checkpoints" or (folder / "checkpoint.json").exists():
         return reference
     is_name = bool(re.fullmatch(r"[^\W_][\w.+-]*", reference))
     for run in (folder, workspace.root / "runs" / reference) if is_name else (folder,):

@@ -1,5 +1,6 @@
 """A spec: the study's own keys, and beside them the config of its task."""
 
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr
+from pydantic import BaseModel, Field, SecretBytes, SecretStr
 
 from posesweep.experiments.spec_files import Overrides, apply_overrides, find_spec, parse_overrides, read_spec
 from posesweep.experiments.validation import validated
@@ -23,8 +24,6 @@ _BUILT_IN_TASKS = {POSE_TRANSFER: "posesweep.model.training.pose_transfer:run"}
 
 
 class StudySettings(Settings):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     name: Name | None = Field(
         None, description="Default: the spec's file name; for `train`, plus a hash of the config."
     )
@@ -75,8 +74,10 @@ def load_source(spec: str | Path, overrides: Overrides, kind: str) -> Source:
         content = {key: value for key, value in content.items() if key not in ("search", "trials")}
     else:
         _refuse_searched_overrides(content, values)
-    # Modules beside the spec, and in the current folder, can be named in it.
-    sys.path += [folder for folder in {str(Path.cwd()), str(path.parent.absolute())} if folder not in sys.path]
+    # Modules in the current folder and beside the spec can be named in it; for a winner, so can its sweep's code.
+    copies = sorted(path.parent.glob("code/*"), key=os.path.getmtime)[-1:] if path.name == "winner.yaml" else []
+    folders = (str(folder.absolute()) for folder in (Path.cwd(), path.parent, *copies))
+    sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
     return Source(re.sub(r"[^\w.+-]+", "-", path.stem).strip("._+-")[:80] or "study", content)
 
 

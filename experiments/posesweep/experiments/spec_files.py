@@ -44,7 +44,10 @@ def read_spec(path: Path) -> dict[str, Any]:
     content = _parse(path.read_bytes(), str(path))
     if not isinstance(content, dict):
         raise UsageError(f"{path} must hold `key: value` lines. `posesweep init demo` writes an example.")
-    return content
+    # Names and tags stay as typed: 1.10 is not 1.1, nor 007 the number 7.
+    typed = _parse(path.read_bytes(), str(path), "base")
+    texts = [key for key in _TEXT_KEYS if content.get(key) is not None and key in typed]
+    return content | {key: typed[key] for key in texts if key == "tags" or isinstance(typed[key], str)}
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
@@ -57,7 +60,9 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
             raise UsageError(f"{override!r} is not an override. Write key=value, with no spaces around the sign.")
         if key in values:
             raise UsageError(f"{key} is overridden twice.")
-        as_typed = key.partition(".")[0] in _TEXT_KEYS and key != "tags" and text != "null"  # name=007 stays 007.
+        as_typed = (
+            (key in _TEXT_KEYS or key.startswith("tags.")) and text != "null" and not text.startswith(("[", "{"))
+        )  # name=007 stays 007.
         values[key] = _plain(text, key) if as_typed else _parse(text, key)
     return values
 
@@ -103,15 +108,16 @@ def write_preset(preset: str, out: Path | None = None) -> Path:
     return out
 
 
-def _parse(text: str | bytes, origin: str) -> Any:
+def _parse(text: str | bytes, origin: str, schema: str = "safe") -> Any:
     """YAML 1.2, in which 2e-4 is a number and a key cannot stand twice."""
     try:
-        return _plain(YAML(typ="safe", pure=True).load(text), origin)
+        content = YAML(typ=schema, pure=True).load(text)
     except RecursionError:
         raise UsageError(f"{origin} is nested deeper than {MAX_SPEC_DEPTH} levels.") from None
-    except YAMLError as error:
+    except (YAMLError, ValueError, KeyError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         raise UsageError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
+    return _plain(content, origin)
 
 
 def _plain(content: Any, origin: str) -> Any:

@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
@@ -44,7 +44,8 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else ""
-        self._console.print(Text(self.format(record), style), soft_wrap=True)
+        with suppress(OSError):  # A study saves its work after its terminal has closed.
+            self._console.print(Text(self.format(record), style), soft_wrap=True)
 
 
 class Terminal:
@@ -62,7 +63,8 @@ class Terminal:
         if self._live is None:
             self._handler.setLevel(logging.WARNING)  # The table says the rest.
             self._live = self._stack.enter_context(Live(console=self._errors, transient=True, auto_refresh=False))
-        self._live.update(display.progress(status.to_json(), self._errors.height), refresh=True)
+        with suppress(OSError):
+            self._live.update(display.progress(status.to_json(), self._errors.height), refresh=True)
 
     def show(self, result: Mapping[str, Any], render: Callable[[], RenderableType], *lines: str) -> None:
         if self._live:

@@ -56,7 +56,7 @@ def _known_keys(kind: type[BaseModel], values: Mapping[str, Any], unknown: list[
         parent = trimmed
         for part in path[:-1]:
             parent = parent[part]
-        del parent[path[-1]]
+        parent.pop(path[-1], None)  # Each member of a union reports the key.
     try:
         keys = list(flatten(kind.model_validate(trimmed).model_dump()))
     except ValidationError as error:

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -63,12 +64,14 @@ class LocalContext:
     world_size = 1
     fetch = staticmethod(local_path)
 
-    def __init__(self, folder: Path, stop: Callable[[int, int], bool] = lambda step, total: False) -> None:
+    def __init__(
+        self, folder: Path, stop: Callable[[int, int], bool] = lambda step, total: False, gpu: bool = False
+    ) -> None:
         self.folder = folder
         self.checkpoint: Path | None = None
         self.step = 0
         self.stopped = False
-        self._stop = stop
+        self._stop, self._gpu = stop, gpu
         self._history: dict[int, dict[str, float]] = {}
         self._metrics_file = folder / "metrics.jsonl"
         (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
@@ -76,11 +79,11 @@ class LocalContext:
             for row in map(json.loads, self._metrics_file.read_text().splitlines()):
                 self._history[row.pop("step")] = row
 
-    @property
+    @cached_property
     def device(self) -> "torch.device":
         import torch
 
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if self._gpu else "cpu")
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -101,9 +104,8 @@ class LocalContext:
         return self.stopped
 
     def restore(self) -> Path | None:
-        for candidate in reversed(self._checkpoints()):
-            record = candidate / "checksums.json"
-            if record.exists() and record.read_text() == _checksums(candidate):
+        for candidate in reversed(self.checkpoints()):
+            if _is_intact(candidate):
                 self.checkpoint, self.step = candidate, int(candidate.name)
                 return candidate
             logger.warning("Checkpoint %s is damaged; falling back to the one before it.", candidate)
@@ -116,11 +118,12 @@ class LocalContext:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         yield draft
-        (draft / "checksums.json").write_text(_checksums(draft))
+        files = (path for path in sorted(draft.rglob("*")) if path.is_file())
+        (draft / "checksums.json").write_text(json.dumps({str(f.relative_to(draft)): _checksum(f) for f in files}))
         self.flush()
         shutil.rmtree(final, ignore_errors=True)
         self.checkpoint, self.step = draft.rename(final), step
-        for old in self._checkpoints()[:-2]:
+        for old in self.checkpoints()[:-2]:
             shutil.rmtree(old)
 
     def flush(self) -> None:
@@ -128,10 +131,17 @@ class LocalContext:
         draft.write_text("".join(json.dumps({"step": s, **row}) + "\n" for s, row in sorted(self._history.items())))
         draft.replace(self._metrics_file)
 
-    def _checkpoints(self) -> list[Path]:
-        return sorted((self.folder / "checkpoints").glob("[0-9]*"))
+    def checkpoints(self) -> list[Path]:
+        return sorted((self.folder / "checkpoints").glob("[0-9]" * 9))
 
 
-def _checksums(folder: Path) -> str:
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / "checksums.json")
-    return json.dumps({str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files})
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        expected = json.loads((folder / "checksums.json").read_bytes())
+        return all(_checksum(folder / name) == checksum for name, checksum in expected.items())
+    except (FileNotFoundError, ValueError):
+        return False

@@ -4,13 +4,22 @@ import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from posesweep.platform.errors import UsageError
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants")
 
 
 def checked_name(name: str) -> str:
@@ -58,4 +67,5 @@ class StorageConfig(Settings):
     url: Annotated[str, AfterValidator(_storage_location)] | None = Field(
         None, description="A shared folder or s3://bucket/prefix. Default: $POSESWEEP_STORAGE, else the workspace."
     )
+    retry_seconds: NonNegativeFloat = Field(600, description="How long storage may fail before the study stops.")
     keep_best: PositiveInt = Field(3, description="Finished trials of a search whose checkpoints are kept.")

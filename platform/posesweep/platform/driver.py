@@ -16,6 +16,7 @@ from posesweep.platform.plan import Plan, Stage, TrialRecord
 from posesweep.platform.search.ledger import Ledger, StageLedger
 from posesweep.platform.status import Status, status_of, stop_file
 from posesweep.platform.stopping import on_stop_signals
+from posesweep.platform.storage.folder import Stored
 from posesweep.platform.tracking.tracker import Tracker
 from posesweep.platform.workspace import Workspace
 
@@ -46,6 +47,7 @@ class Driver:
         """Run every stage. `conclude` may write YAML files into the study's folder, for its MLflow run."""
         ledger, plan = self._ledger, self._plan
         stop_file(plan).remove()
+        Stored(plan.marker).write(b"")
         ledger.store(plan)
         ledger.set_attribute("ending", None)
         tracker = Tracker(self._workspace, ledger, plan)

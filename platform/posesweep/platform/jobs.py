@@ -21,7 +21,6 @@ from posesweep.platform.environment import environment
 from posesweep.platform.errors import ServiceError, UsageError
 from posesweep.platform.job_lines import REQUEST_FILE, parse_line
 from posesweep.platform.secrets import holds_url_password
-from posesweep.platform.storage.code import copy_code
 from posesweep.platform.storage.folder import Stored
 
 logger = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ class Jobs:
 
     def submit(self, module: str, request: Mapping[str, Any], code: Mapping[str, Path]) -> str:
         with self._errors(), tempfile.TemporaryDirectory() as folder:
-            copy_code(code, Stored(folder))
+            Stored(folder).upload_all(code)
             Path(folder, REQUEST_FILE).write_text(json.dumps(request))
             return self._client.submit_job(
                 entrypoint=f"python -m {module}",

@@ -65,6 +65,11 @@ class Plan(Settings):
     def location(self) -> str:
         return f"{self.storage.url}/{self.name}"
 
+    @property
+    def marker(self) -> str:
+        """A file that the driver writes. A node that cannot see it does not share the storage."""
+        return f"{self.location}/study-{self.uid[:8]}"
+
     def trial_location(self, stage: str, key: str) -> str:
         # The uid keeps a new study from adopting what an older one of the same name left on shared storage.
         return f"{self.location}/{stage}-{self.uid[:8]}/{key}"
@@ -85,6 +90,7 @@ class TrialRecord:
     value: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     checkpoint: str | None = None
+    segments: int = 0
     reason: str | None = None
     code_version: str = ""
     started: float = 0

@@ -46,6 +46,6 @@ class Workspace:
         """`config` with its location filled in."""
         url = config.url or os.environ.get("POSESWEEP_STORAGE") or str(self.root / "studies")
         try:
-            return StorageConfig(url=url, keep_best=config.keep_best)
+            return StorageConfig.model_validate(config.model_dump() | {"url": url})
         except ValueError:
             raise UsageError("POSESWEEP_STORAGE must be a folder or an s3:// URL.") from None

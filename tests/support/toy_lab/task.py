@@ -17,6 +17,7 @@ class Config(BaseModel):
     fault: str = "none"
     fault_step: int = 8
     marks: Path | None = None
+    clip: float = float("inf")
     api_key: str = "unused"
 
 

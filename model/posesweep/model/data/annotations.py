@@ -30,6 +30,18 @@ def read_joints(path: Path) -> dict[str, np.ndarray]:
     return poses
 
 
+def check_frame(path: Path, poses: Mapping[str, np.ndarray], size: tuple[int, int]) -> None:
+    """No file states its frame. A few joints past the edge are ordinary; a file in another frame is not."""
+    points = np.concatenate(list(poses.values()))
+    points = points[np.isfinite(points).all(axis=1)]
+    outside = ((points < -1) | (points > size[::-1])).any(axis=1)
+    if len(points) and (outside.mean() > 0.1 or points[:, 1].max() < 0.6 * size[0]):
+        raise InputError(
+            f"{path}: the joints reach x={points[:, 0].max():g} and y={points[:, 1].max():g}, which does not fit "
+            f"images {size[1]} wide and {size[0]} high. Are x and y swapped, or the joints from another size?"
+        )
+
+
 def read_pairs(path: Path, index: Mapping[str, int]) -> np.ndarray:
     """Rows of `from,to` as (N, 2) positions, looked up by bare name in the `index` of images that have joints."""
     lines: dict[tuple[int, int], int] = {}
@@ -38,6 +50,8 @@ def read_pairs(path: Path, index: Mapping[str, int]) -> np.ndarray:
             if bare_name(name) not in index:
                 raise InputError(f"{path}, line {line}: {name} is not among this split's images with joints.")
         source, target = (index[bare_name(name)] for name in names)
+        if source == target:
+            raise InputError(f"{path}, line {line}: {names[0]} is paired with itself.")
         if lines.setdefault((source, target), line) != line:
             raise InputError(f"{path}, line {line}: this pair is on line {lines[source, target]} already.")
     return np.array(list(lines), dtype=np.int32).reshape(-1, 2)
@@ -50,13 +64,17 @@ def _rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]
         start, separator, header = _find_header(path, lines, columns)
         positions = [header.index(column) for column in columns]
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+        empty = True
         for cells in reader:
             line, cells = start + reader.line_num, [cell.strip() for cell in cells]
             if not any(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if len(cells) <= max(positions) or any(cells[len(header) :]) or not all(cells[i] for i in positions):
                 raise InputError(f"{path}, line {line}: expected {', '.join(columns)}, separated by {separator!r}.")
+            empty = False
             yield line, [cells[position] for position in positions]
+        if empty:
+            raise InputError(f"{path} has a header but no rows.")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except csv.Error as error:

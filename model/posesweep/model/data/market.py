@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from posesweep.model.data.annotations import read_joints, read_pairs
+from posesweep.model.data.annotations import check_frame, read_joints, read_pairs
 from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, read_rgb
-from posesweep.model.data.parsing import SCHEMES, layout_from_skeleton, read_parsing
+from posesweep.model.data.parsing import SCHEMES, check_scheme, layout_from_skeleton, read_parsing
 from posesweep.model.data.prepared import (
     Record,
     choose_validation,
@@ -48,11 +48,13 @@ def prepare_market(
 ) -> dict[str, Any]:
     """Prepare the folder or zip `images`, and return the manifest. Without `parsing`, skeletons give a layout."""
     refuse_existing(out)
-    if (parsing is None) != (parsing_scheme is None) or parsing_scheme not in (None, *SCHEMES):
+    if (parsing is None) != (parsing_scheme is None) or (
+        parsing_scheme and parsing_scheme.partition(":")[0] not in SCHEMES
+    ):
         raise InputError(f"--parsing and --parsing-scheme go together; the schemes are {', '.join(SCHEMES)}.")
     if parsing is None:
         logger.warning("No --parsing maps were given, so the parsing is a rough layout drawn from each skeleton.")
-    tables = find_files(annotations, (".csv",))
+    tables = find_files(annotations, (".csv", ".tsv", ".txt"))
     with _unpacked(images) as root:
         paths, records = _read_records(root, annotations, tables)
         held_out = choose_validation((r.identity for r in records if r.split == "train"), validation_share)
@@ -63,7 +65,8 @@ def prepare_market(
         ]
 
         maps = index_by_name(find_files(parsing, (".png", ".npy"))) if parsing else {}
-        if parsing:
+        if parsing and parsing_scheme:
+            check_scheme(list(maps.values()), parsing_scheme)
             for position in np.unique(np.concatenate([train_pairs, test_pairs])):
                 if records[position].name not in maps:
                     raise InputError(f"{parsing} has no map for {paths[position].name}, which is in a pair.")
@@ -109,8 +112,13 @@ def _read_records(root: Path, annotations: Path, tables: list[Path]) -> tuple[li
             if table is None:
                 raise InputError(f"{annotations} has no market-annotation-{side}.csv with the joints of {folder.name}.")
             poses = read_joints(table)
+            check_frame(table, poses, SIZE)
             if absent := sorted(poses.keys() - files.keys()):
                 raise InputError(f"{table} lists {len(absent)} images that are not in {folder}, such as {absent[0]}.")
+            if unlisted := sorted(files.keys() - poses.keys()):
+                logger.warning(
+                    "%s has no row for %d images, such as %s: they enter no pair.", table, len(unlisted), unlisted[0]
+                )
         for name, path in sorted(files.items()):
             match = _NAME.fullmatch(name)
             if match is None:
@@ -145,6 +153,7 @@ def _table(tables: list[Path], kind: str, side: str) -> Path | None:
 def _pairs(records: list[Record], split: str, table: Path | None) -> np.ndarray:
     positions = [i for i, record in enumerate(records) if record.split == split and record.joints is not _NO_JOINTS]
     if table is None:  # Identity -1 is junk and 0000 a distractor: neither is one person.
+        logger.info("There is no pair list for the %s images, so every pair within an identity is taken.", split)
         return pairs_within_identities(records, (i for i in positions if records[i].identity > 0))
     pairs = read_pairs(table, {records[i].name: i for i in positions})
     for source, target in pairs.tolist():

@@ -33,8 +33,7 @@ SCHEMES = {
 }
 
 
-def read_parsing(path: Path, scheme: str, size: tuple[int, int]) -> np.ndarray:
-    """A label map (palette or grey PNG, or .npy) as Parts at (height, width)."""
+def _read_labels(path: Path) -> np.ndarray:
     if path.suffix.lower() == ".npy":
         try:
             labels = np.load(path).squeeze()
@@ -46,7 +45,21 @@ def read_parsing(path: Path, scheme: str, size: tuple[int, int]) -> np.ndarray:
         labels = labels[..., 0]
     if labels.ndim != 2:
         raise InputError(f"{path} holds colours or scores, not one label a pixel. Save it as a palette or grey PNG.")
-    table = np.array(SCHEMES[scheme], dtype=np.uint8)
+    return labels
+
+
+def check_scheme(paths: list[Path], scheme: str) -> None:
+    """Eight-label maps are valid under every scheme, and would be scrambled by the others."""
+    sample = paths[:: max(1, len(paths) // 200)]
+    if not scheme.startswith("eight") and sample and max(_read_labels(path).max() for path in sample) < PART_COUNT:
+        raise InputError(
+            f"The maps in {sample[0].parent} have only the labels 0 to 7: their scheme is eight, not {scheme}."
+        )
+
+
+def read_parsing(path: Path, scheme: str, size: tuple[int, int]) -> np.ndarray:
+    """A label map (palette or grey PNG, or .npy) as Parts at (height, width). `eight:NAME` names a peer's order."""
+    labels, table = _read_labels(path), np.array(SCHEMES[scheme.partition(":")[0]], dtype=np.uint8)
     known = np.isin(labels, np.arange(len(table)))
     if not known.all():
         raise InputError(f"{path} has label {labels[~known][0]}, but scheme {scheme!r} has 0 to {len(table) - 1}.")

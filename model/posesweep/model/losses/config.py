@@ -1,6 +1,5 @@
 """Which terms make the generator's loss (Eq. 20), and how they are weighted."""
 
-import math
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -35,12 +34,10 @@ class LossConfig(Config):
 
     @field_validator("weights")
     @classmethod
-    def _normalised(cls, weights: dict[str, float]) -> dict[str, float]:
-        total = sum(weights.values())
-        if total <= 0:
+    def _not_all_zero(cls, weights: dict[str, float]) -> dict[str, float]:
+        if not any(weights.values()):
             raise ValueError("at least one weight must be above zero")
-        # Normalising twice must change nothing: a stored config is validated again on resume.
-        return weights if math.isclose(total, 1) else {key: weight / total for key, weight in weights.items()}
+        return weights
 
     @model_validator(mode="after")
     def _one_per_term(self) -> Self:
@@ -55,8 +52,9 @@ class LossConfig(Config):
         return self
 
     def coefficients(self) -> dict[str, float]:
-        """Weight times scale, for the terms that are switched on."""
+        """Normalised weight times scale, for the terms that are switched on."""
         if self.scales == "calibrate":
             raise ValueError("The loss scales are not calibrated yet.")
         scales = self.scales if isinstance(self.scales, dict) else dict.fromkeys(self.terms, 1.0)
-        return {key: self.weights[key] * scales[key] for key in self.terms if self.weights[key] > 0}
+        total = sum(self.weights.values())
+        return {key: self.weights[key] / total * scales[key] for key in self.terms if self.weights[key] > 0}

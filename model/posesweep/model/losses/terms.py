@@ -63,9 +63,13 @@ def gram_distance(first: Tensor, second: Tensor) -> Tensor:
     layers are far smaller than C x C ones, and no two large numbers cancel.
     """
     total, difference = (first + second).flatten(2), (first - second).flatten(2)
+    divisor = first[0].numel() ** 2
+    if total.shape[2] > total.shape[1]:  # A shallow layer, where C x C is the smaller.
+        product = total @ difference.mT
+        return (product + product.mT).square().sum(dim=(1, 2)) / (4 * divisor)
     cross = total.mT @ difference
     squares = (total.mT @ total) * (difference.mT @ difference) + cross * cross.mT
-    return squares.sum(dim=(1, 2)) / (2 * first[0].numel() ** 2)
+    return squares.sum(dim=(1, 2)) / (2 * divisor)
 
 
 class ReconstructionConfig(TermConfig):

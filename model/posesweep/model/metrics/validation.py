@@ -40,6 +40,10 @@ class ValidationConfig(Config):
     def metrics(self) -> list[str]:
         return [self.distance_metric, "val/pose_retrieval", *([self.kid_metric] if self.kid_network else [])]
 
+    def check_size(self, training_size: tuple[int, int]) -> None:
+        if isinstance(self.distance, LpipsConfig) and min(self.size or training_size) < 32:
+            raise ValueError("LPIPS needs images of at least 32x32: set validation.size")
+
     def networks(self) -> list[str]:
         return self.distance.networks() + ([self.kid_network] if self.kid_network else [])
 
@@ -94,6 +98,7 @@ class Validator:
         }
 
     @torch.no_grad()
+    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # Scores must not depend on the kind of device.
     def score(self, generate: Callable[[Batch], Tensor]) -> dict[str, float]:
         """The paired distance; how often the output is nearer its target than the third image; and KID."""
         to_target, to_other, features = [], [], []

@@ -69,6 +69,10 @@ def load_features(
     except (SafetensorError, RuntimeError) as error:
         raise InputError(f"{file} does not hold the weights of {name}: {str(error)[:200]}") from error
     try:
-        return FeatureNetwork(network, layers, dtype).to(device)
-    except TraceError as error:
-        raise InputError(f"{name} cannot be cut at a layer, since torch.fx cannot trace it.") from error
+        features = FeatureNetwork(network, layers, dtype).to(device)
+        features(torch.zeros(1, 3, 64, 32, device=device))
+    except (TraceError, AssertionError) as error:
+        raise InputError(
+            f"{name} cannot give feature maps of any image size ({error}). Choose a convolutional one."
+        ) from error
+    return features

@@ -59,6 +59,7 @@ class PoseTransferConfig(LoopConfig):
     @model_validator(mode="after")
     def _size_fits(self) -> Self:
         self.generator.check_size(self.size)
+        self.validation.check_size(self.size)
         return self
 
     def networks(self) -> list[str]:
@@ -161,7 +162,12 @@ class GanLearner(Gan):
 
     def describe(self) -> dict[str, Any]:
         data = {key: self.loader.data.manifest[key] for key in ("dataset", "synthetic", "parsing", "fingerprint")}
-        return {"config": self.config.model_dump(mode="json"), "data": data, "protocol": self.validator.protocol()}
+        return {
+            "config": self.config.model_dump(mode="json"),
+            "data": data,
+            "precision": str(self.dtype).removeprefix("torch."),
+            "protocol": self.validator.protocol(),
+        }
 
 
 def calibrated(config: PoseTransferConfig, fetch: Fetch) -> PoseTransferConfig:

@@ -138,6 +138,9 @@ def connect() -> Iterator[Cluster]:
             except (ConnectionError, ray.exceptions.AuthenticationError) as error:
                 raise UsageError(f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {error}") from error
         stack.callback(ray.shutdown)
+        # Raylets' messages are printed even with log_to_driver off.
+        stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
+        ray._private.worker._worker_logs_enabled = False
         for name in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         yield Cluster(embedded)

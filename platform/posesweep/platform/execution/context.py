@@ -5,6 +5,7 @@ import io
 import math
 import re
 import shutil
+import socket
 import tempfile
 import time
 from collections import deque
@@ -70,6 +71,9 @@ class TrialContext:
         self._last_heartbeat, self._last_commit = 0.0, time.monotonic()
         with _storage("The metrics journal could not be read"):
             self._journal = Journal(Stored(assignment.location))
+            shared = Stored(assignment.marker).exists()
+        if not shared:
+            raise StorageError(f"The node {socket.gethostname()} does not share the storage at {assignment.location}")
 
     @cached_property
     def device(self) -> "torch.device":

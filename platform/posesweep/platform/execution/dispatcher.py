@@ -16,14 +16,13 @@ from posesweep.platform.storage.folder import Stored
 logger = logging.getLogger(__name__)
 
 _STORE_SECONDS = 10
-_STORAGE_ATTEMPTS = 3
+_FALSE_STARTS = 20
 
 
 @dataclass
 class _Attempt:
     key: str
     nodes: frozenset[str]
-    segments: int = 0
     started: bool = False
     pruned: bool = False
 
@@ -41,8 +40,9 @@ class Dispatcher:
         self._objective = self.stage.search.objective if self.stage.search else None
         self._attempts: dict[str, _Attempt] = {}
         self._deaths: dict[str, list[frozenset[str]]] = {}
-        self._storage_faults: dict[str, int] = {}
-        self._failures = 0
+        self._storage_faults: dict[str, float] = {}
+        self._claimed: set[str] = set()
+        self._failures = self._false_starts = 0
         self._kept: list[TrialRecord] = []
         for record in ledger.records.values():
             track(record)
@@ -63,17 +63,21 @@ class Dispatcher:
             return self._claim(message.ticket)
         ticket = message.progress.ticket if isinstance(message, Outcome) else message.ticket
         attempt = self._attempts.get(ticket)
-        if attempt is None:  # Another worker of this trial has ended it already.
-            return True
+        if attempt is None:  # It never had a trial, or another of its workers has ended that already.
+            if isinstance(message, TicketEnded) and message.reason and ticket not in self._claimed:
+                self._never_started(message.reason)
+            return isinstance(message, Progress)
         if isinstance(message, Progress):
             self._progress(attempt, message)
             return self.stopping or attempt.pruned
         del self._attempts[ticket]
-        if isinstance(message, Outcome):
-            self._ended(attempt, message)
-        else:
-            self._lost(attempt, message.reason)
-        return True
+        if isinstance(message, TicketEnded):
+            return self._lost(attempt, message.reason)
+        record = self._absorb(attempt, message.progress)
+        if message.kind == "storage":
+            return self._storage_failed(record, message.reason)
+        self._ended(record, message, attempt.pruned)
+        return 0
 
     def abandon(self) -> None:
         """Pause the trials that have not answered; they keep their last checkpoints."""
@@ -81,6 +85,8 @@ class Dispatcher:
             self._track(self.ledger.pause(self.ledger.records[self._attempts.popitem()[1].key]))
 
     def _claim(self, ticket: str) -> Assignment | None:
+        self._claimed.add(ticket)
+        self._false_starts = 0
         if self.stopping or not self.ledger.waiting:
             return None
         record = self.ledger.claim(self._code_version)
@@ -92,6 +98,7 @@ class Dispatcher:
             task=self.stage.task,
             config=self.stage.trial_config(record.params),
             location=self._plan.trial_location(self.stage.name, record.key),
+            marker=self._plan.marker,
             objective=self._objective,
             code=self._plan.code,
             copy_paths=not self._cluster.embedded,
@@ -115,31 +122,40 @@ class Dispatcher:
             metrics=metrics,
             value=metrics.get(self._objective or ""),
             checkpoint=progress.checkpoint or record.checkpoint,
+            segments=max(progress.segments, record.segments),
         )
         return record
 
     def _progress(self, attempt: _Attempt, progress: Progress) -> None:
-        record = self._absorb(attempt, progress)
+        before, record = self.ledger.records[attempt.key], self._absorb(attempt, progress)
+        committed = record.segments > before.segments
         if progress.judge:
             attempt.pruned |= self.ledger.should_prune(record, *progress.judge)
-        committed = progress.segments > attempt.segments
-        if committed or time.time() - record.updated > _STORE_SECONDS:
+        moved = committed or record.checkpoint != before.checkpoint
+        if moved or time.time() - record.updated > _STORE_SECONDS:
             record = self.ledger.store(record)
         if committed:
             self._track(record)
-        attempt.started, attempt.segments = True, max(attempt.segments, progress.segments)
+        attempt.started = True
 
-    def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
-        record = self._absorb(attempt, outcome.progress)
+    def _storage_failed(self, record: TrialRecord, reason: str | None) -> float:
+        """Returns the worker's rest, which grows with the fault and lets other nodes take the trial meanwhile."""
+        lasted = time.monotonic() - self._storage_faults.setdefault(record.key, time.monotonic())
+        logger.warning("Trial %d: %s. Its previous checkpoint will be used.", record.number, reason)
+        if lasted >= self._plan.storage.retry_seconds:
+            self.halt = f"Storage keeps failing. {reason}"
+        self._track(self.ledger.pause(record))
+        return min(1 + lasted, 60)
+
+    def _never_started(self, reason: str) -> None:
+        self._false_starts += 1
+        if self._false_starts >= _FALSE_STARTS:
+            self.halt = f"Workers fail before they can take a trial; `posesweep doctor` checks each node. {reason}"
+
+    def _ended(self, record: TrialRecord, outcome: Outcome, pruned: bool) -> None:
         if outcome.kind == "failed":
             self._finish(record, "FAILED", outcome.reason)
-        elif outcome.kind == "storage":
-            self._storage_faults[record.key] = faults = self._storage_faults.get(record.key, 0) + 1
-            logger.warning("Trial %d: %s. Its previous checkpoint will be used.", record.number, outcome.reason)
-            if faults >= _STORAGE_ATTEMPTS:
-                self.halt = f"Storage keeps failing. {outcome.reason}"
-            self._track(self.ledger.pause(record))
-        elif outcome.kind == "stopped" and attempt.pruned:
+        elif outcome.kind == "stopped" and pruned:
             self._finish(record, "PRUNED")
         elif outcome.kind == "stopped":
             logger.info("Trial %d paused at step %d.", record.number, record.step)

@@ -17,6 +17,7 @@ class Assignment:
     task: str
     config: dict[str, Any]
     location: str
+    marker: str
     objective: str | None
     code: str | None
     copy_paths: bool
@@ -40,6 +41,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The answer is how many seconds the worker should rest before it takes other work."""
+
     kind: Literal["done", "stopped", "failed", "storage"]
     progress: Progress
     reason: str | None = None

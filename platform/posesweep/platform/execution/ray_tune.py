@@ -60,6 +60,7 @@ class TuneRun:
                         storage_path=scratch,
                         verbose=0,
                         stop=_UntilClosed(self),
+                        callbacks=[_Errors(self)],
                         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                     ),
                 ).fit()
@@ -115,10 +116,19 @@ class _Tickets(_Unsaved, tune.search.Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         self._out -= 1
-        self._run.ask(TicketEnded(trial_id))
+        if not error:  # `_Errors` reports the others, with their cause.
+            self._run.ask(TicketEnded(trial_id))
 
     def get_state(self) -> dict[str, Any]:
         return {}
+
+
+class _Errors(_Unsaved, tune.Callback):
+    def __init__(self, run: TuneRun) -> None:
+        self._run = run
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._run.ask(TicketEnded(trial.trial_id, str(trial.get_error() or "No cause is known.")[-1500:]))
 
 
 class _UntilClosed(_Unsaved, tune.Stopper):

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 import traceback
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
@@ -47,7 +48,7 @@ def run_assignment(assignment: Assignment, ask: Ask, rank: int = 0, world_size: 
     if failure or rank == 0:
         progress = context.progress() if context and rank == 0 else Progress(assignment.ticket, output=_OUTPUT.take())
         if failure:
-            ask(Outcome(failure[0], progress, redact(failure[1])[:1000])).result()
+            time.sleep(ask(Outcome(failure[0], progress, redact(failure[1])[:1000])).result())
         else:
             ask(Outcome("stopped" if context and context.stopped else "done", progress)).result()
     if gpu:  # Trials share the device with others, and this process with the next.

@@ -55,6 +55,9 @@ class IntRange(_Range):
             raise ValueError("step must divide high - low, and be 1 in a log range")
         return self
 
+    def examples(self) -> list[Any]:
+        return [self.low, min(self.low + self.step, self.high), self.high]
+
     def suggest(self, trial: "BaseTrial", key: str) -> int:
         return trial.suggest_int(key, self.low, self.high, step=self.step, log=self.log)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import posesweep
 from posesweep.platform.errors import UsageError
-from posesweep.platform.storage.folder import Stored
 
 MAX_CODE_BYTES = 50 * 2**20
 _SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml", ".txt")
@@ -50,11 +49,6 @@ def code_hash(files: Mapping[str, Path]) -> str:
     for name, path in sorted(files.items()):
         digest.update(name.encode() + b"\0" + path.read_bytes())
     return digest.hexdigest()[:12]
-
-
-def copy_code(files: Mapping[str, Path], destination: Stored) -> None:
-    for name, path in files.items():
-        (destination / name).upload(path)
 
 
 def _source_files(folder: Path) -> Iterator[Path]:

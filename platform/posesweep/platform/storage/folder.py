@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -84,6 +84,10 @@ class Stored:
         if not self.remote:
             Path(self._path).parent.mkdir(parents=True, exist_ok=True)
         _copy(Stored(str(source)), self)
+
+    def upload_all(self, files: Mapping[str, Path]) -> None:
+        for name, path in files.items():
+            (self / name).upload(path)
 
     def download(self, destination: Path) -> None:
         destination.parent.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 from posesweep.platform.dotted import flatten
 from posesweep.platform.plan import Plan, TrialRecord
 from posesweep.platform.search.ledger import Ledger
-from posesweep.platform.secrets import MASK, is_secret_name, redact
+from posesweep.platform.secrets import MASK, is_secret, redact
 from posesweep.platform.status import Status
 from posesweep.platform.storage.folder import Stored
 from posesweep.platform.storage.journal import read_segments
@@ -137,6 +137,8 @@ class Mirror:
             for image in segment["images"]:
                 self._log_image(run, folder, PurePosixPath(image))
             segments += 1
+        if segments < record.segments and folder.exists():  # NFS remembers for a while that a file was absent.
+            raise FileNotFoundError(f"Part of the journal in {folder.location} is not visible yet.")
         if record.state == "COMPLETE" and record.value is not None:  # Only trials that can win sort by it.
             points.append(Metric("objective", record.value, int(record.updated * 1000), record.step))
         tags = {"state": record.state, "code_version": record.code_version, "posesweep.segments": str(segments)}
@@ -165,7 +167,7 @@ class Mirror:
 
 def _shown(name: str, value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
-    if is_secret_name(name):
+    if is_secret(name, value):
         return MASK
     return (redact(text) if len(text) >= 6 and isinstance(value, str | list) else text)[:5000]
 

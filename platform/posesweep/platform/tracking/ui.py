@@ -1,17 +1,15 @@
 """The MLflow UI on a workspace, on loopback."""
 
-import logging
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from urllib.parse import quote, urlencode
 
 import requests
 
@@ -24,9 +22,9 @@ from posesweep.platform.stopping import on_stop_signals
 from posesweep.platform.tracking.store import QUIET, open_client, tracking_uri
 from posesweep.platform.workspace import Workspace
 
-logger = logging.getLogger(__name__)
-
 DEFAULT_PORT = 5000
+_PLAIN_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+_VIEW_QUERY = "workflowType=machine_learning&viewStateShareKey="
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,9 @@ class Server:
     process: subprocess.Popen[bytes] | None = None
 
     def wait(self) -> None:
-        """Until Ctrl-C or SIGTERM; at once if the server is someone else's."""
-        done = threading.Event()
-        with on_stop_signals(lambda name: done.set()):
-            while self.process and self.process.poll() is None and not done.wait(0.5):
-                pass
+        """Until the server ends; at once if it is someone else's."""
+        if self.process:
+            self.process.wait()
 
 
 @contextmanager
@@ -57,16 +53,17 @@ def serving(workspace: Workspace, port: int | None = None) -> Iterator[Server]:
     port = _free_port(port)
     url = f"http://127.0.0.1:{port}"
     open_client(workspace)
-    settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **QUIET}
+    settings = {"MLFLOW_BACKEND_STORE_URI": uri, **QUIET, **_PLAIN_SERVER}
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     with (workspace.root / "mlflow-ui.log").open("wb") as log:
         process = subprocess.Popen(
             command, env=os.environ | settings, cwd=workspace.root, stdout=log, stderr=log, start_new_session=True
         )
     try:
-        links = _catch_up(workspace, url)
-        _wait_until_healthy(url, process, log.name)
-        yield Server(url, links, process)
+        with on_stop_signals(lambda name: sys.exit(0)):
+            links = _catch_up(workspace, url)
+            _wait_until_healthy(url, process, log.name)
+            yield Server(url, links, process)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)
@@ -104,13 +101,16 @@ def _catch_up(workspace: Workspace, url: str) -> dict[str, str]:
                 with suppress(UsageError), driving(workspace, plan.name) as ledger:  # Unless a driver came first.
                     Mirror(client, workspace, ledger, plan).everything(status_of(ledger, plan, running=False))
             if experiment := client.get_experiment_by_name(plan.experiment):
-                links[plan.name] = f"{url}/#/experiments/{experiment.experiment_id}/runs?{_view(status)}"
+                key = plan.uid[:12]
+                client.set_experiment_tag(experiment.experiment_id, f"mlflow.sharedViewState.{key}", _view(status))
+                links[plan.name] = f"{url}/#/experiments/{experiment.experiment_id}/runs?{_VIEW_QUERY}{key}"
     except MlflowException as error:
         raise ServiceError(f"MLflow cannot be written to: {str(error)[:300]}") from None
     return links
 
 
 def _view(status: Status) -> str:
+    """A saved view. The UI shows no param or metric as a column unless it is asked to."""
     search = status.stage.search
     searched = flatten(status.trials[0].params) if status.trials else {}
     scores = {name for floor in status.plan.baselines.values() for name in floor} - {search and search.objective}
@@ -122,7 +122,8 @@ def _view(status: Status) -> str:
     view = {
         "searchFilter": f"tags.`posesweep.study_uid` = '{status.plan.uid}' and tags.`posesweep.key` != 'parent'",
         "orderByKey": "metrics.`objective`",
-        "orderByAsc": "false" if search and search.direction == "maximize" else "true",
-        "selectedColumns": ",".join(columns),
+        "orderByAsc": not (search and search.direction == "maximize"),
+        "selectedColumns": columns,
+        "columnWidths": {column: max(100, 7 * len(column) - 30) for column in columns},
     }
-    return urlencode(view, quote_via=quote)
+    return json.dumps({"name": status.plan.name, "createdAt": int(time.time() * 1000), "state": json.dumps(view)})
