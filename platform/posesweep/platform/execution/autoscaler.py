@@ -5,6 +5,8 @@ import time
 import ray
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
+
 from posesweep.platform.config import Resources
 
 _SILENCE_SECONDS = 12  # An autoscaler reports every five seconds.
@@ -12,7 +14,7 @@ _SILENCE_SECONDS = 12  # An autoscaler reports every five seconds.
 
 def could_be_added(resources: Resources) -> bool:
     group = ray.util.placement_group([{"CPU": resources.cpus, "GPU": resources.gpus}] * resources.workers)
-    client, reports, last_report = ray._private.worker.global_worker.gcs_client, set(), time.monotonic()
+    client, reports, last_report = internal_kv_get_gcs_client(), set(), time.monotonic()
     try:
         while time.monotonic() - last_report < _SILENCE_SECONDS:
             state = GetClusterStatusReply.FromString(client.get_cluster_status()).autoscaling_state
