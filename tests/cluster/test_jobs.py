@@ -10,6 +10,7 @@ import requests
 from commands import Shell, assert_toy_sweep_is_whole, ended, toy_spec, wait_for
 from posesweep.experiments import api
 from posesweep.platform.storage.folder import Stored
+from tiny import tiny_benchmark
 
 
 def test_a_sweep_is_submitted_watched_stopped_and_resumed_with_only_address_and_token(cluster, laptop, mlflow):
@@ -109,6 +110,7 @@ def test_an_autoscaling_cluster_is_waited_for_but_not_for_what_it_can_never_add(
     small = {"CPU": 1, "object_store_memory": 100_000_000}
     provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
     provider |= {"disable_launch_config_check": True, "launch_multiple": True, "head_node_id": FAKE_HEAD_NODE_ID}
+    provider["gcs_address"] = stores.native("head:6379")
     config = {
         "cluster_name": "growing",
         "max_workers": 1,
@@ -120,7 +122,19 @@ def test_an_autoscaling_cluster_is_waited_for_but_not_for_what_it_can_never_add(
         },
         "auth": {},
         "docker": {},
+        "file_mounts": {},
+        "idle_timeout_minutes": 5,
     }
+    config |= {f"{kind}_commands": [] for kind in ("initialization", "setup", "head_setup", "worker_setup")}
+    config |= {"head_start_ray_commands": [], "worker_start_ray_commands": [], "cluster_synced_files": []}
+    # Ray's wheel leaves out this provider's file of defaults, so its monitor is pointed at ours.
+    (stores.folder / "site").mkdir()
+    (stores.folder / "site" / "sitecustomize.py").write_text(f"""
+import sys
+if any(word.endswith("v2/monitor.py") for word in sys.orig_argv):
+    from ray.autoscaler._private.providers import _DEFAULT_CONFIGS
+    _DEFAULT_CONFIGS["fake_multinode"] = lambda: "{stores.folder}/autoscaling.yaml"
+""")
     (stores.folder / "autoscaling.yaml").write_text(json.dumps(config))
     settings = {
         "RAY_FAKE_CLUSTER": "1",  # Ray's provider that adds nodes as local processes.
@@ -128,6 +142,7 @@ def test_an_autoscaling_cluster_is_waited_for_but_not_for_what_it_can_never_add(
         "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
         "RAY_NODE_TYPE_NAME": "ray.head.default",
+        "PYTHONPATH": str(stores.folder / "site"),
     }
     try:
         stores.start_head(f"--autoscaling-config={stores.folder}/autoscaling.yaml", **settings)
@@ -138,3 +153,11 @@ def test_an_autoscaling_cluster_is_waited_for_but_not_for_what_it_can_never_add(
         assert [trial["state"] for trial in ended("grow")["trials"]] == ["COMPLETE"] * 2
     finally:
         stores.stop_ray()
+
+
+def test_the_reid_benchmark_runs_as_a_job(cluster, laptop, tiny):
+    spec = laptop.write("grid.yaml", tiny_benchmark(tiny) | {"shares": [60], "seeds": [0]})
+    Shell(laptop.folder.with_name("online"), with_code=False).json("weights", laptop.folder / spec)
+    assert laptop.json("reid", spec)["job_id"]
+    assert ended("grid")["state"] == "finished"
+    assert [row["arm"] for row in laptop.json("status", "grid")["table"]] == ["none", "ordinary", "dsat"]

@@ -30,7 +30,7 @@ def refusal(*arguments):
     return result.stderr
 
 
-@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("preset", [name for name in preset_names() if not name.startswith("reid-")])
 def test_each_preset_is_valid_and_tries_the_papers_weights_first(preset):
     first = first_proposals(spec_of(preset, "data=x").study.search, 1)[0]
     paper = [0.166, 0.125, 0.042, 0.667] if preset == "deepfashion" else [0.083, 0.042, 0.042, 0.833]
@@ -74,7 +74,7 @@ def test_the_paper_presets_hold_the_papers_settings(preset, size, batch):
         ("sweep market data=DATA weights=empty", "vgg19.tv_in1k cannot be had"),
         ("train demo resources.workers=3", "3 workers cannot share a batch of 8"),
         ("train demo resources.gpus=8", "set workers=8 and gpus=1"),
-        ("train demo data=DATA init_from=nothing", "init_from: nothing is not a checkpoint"),
+        ("train demo data=DATA init_from=nothing", "nothing is not a checkpoint"),
         ("train demo size=[30,16]", "multiples of 8"),
         ("sweep demo loss.weights.l1=1", "would be ignored: loss.weights is searched"),
         ("sweep demo search.objective=val/ssim search.direction=maximize", "is not one of val/feature_distance"),

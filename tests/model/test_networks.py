@@ -10,6 +10,7 @@ from posesweep.model.networks.discriminator import ResidualDiscriminatorConfig
 from posesweep.model.networks.dsat import DsatConfig
 from posesweep.model.networks.layers import ChannelSeparatedConvolution, adaptive_instance_norm
 from posesweep.model.networks.registry import GENERATORS
+from posesweep.model.training.placement import place
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
@@ -99,3 +100,12 @@ def test_discriminator_is_figure_4(batch):
     shapes = [(module.kernel_size[0], module.stride[0], module.out_channels) for module in convolutions]
     assert shapes == [(5, 2, 64), (3, 2, 128), (3, 2, 256), *[(3, 1, 256)] * 6, (1, 1, 1)]
     assert network(batch.target, batch).shape == (3, 1, 4, 2)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (7, 1)])
+def test_bfloat16_gradients_are_right_on_maps_one_pixel_wide(kernel, stride):
+    layer, maps = nn.Conv2d(144, 72, kernel, stride, kernel // 2), torch.randn(16, 144, 2, 1)
+    expected = torch.autograd.grad(layer(maps).sum(), layer.weight)[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        output = place(layer, torch.device("cpu"))(maps)
+    assert_close(torch.autograd.grad(output.sum(), layer.weight)[0], expected, atol=0.2, rtol=0.02)

@@ -11,8 +11,7 @@ import literal
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.errors import InputError
 from posesweep.model.networks.weights import Weights
-from posesweep.model.training.loop import LoopConfig, learning_rate_factor
-from posesweep.model.training.pose_transfer import GanLearner, run
+from posesweep.model.training.pose_transfer import GanLearner, PoseTransferConfig, run
 from tiny import config_of
 
 SCALES = {"l1": 1, "adversarial": 0.05, "perceptual": 0.5, "style": 0.01}
@@ -65,9 +64,9 @@ def test_a_step_is_algorithm_1_with_equation_20(tiny):
 
 
 def test_schedule_is_flat_for_200_epochs_then_falls_linearly_to_zero():
-    factors = [learning_rate_factor(epoch * 4000 // 16, LoopConfig()) for epoch in (0, 199, 200, 300, 350, 400)]
+    factors = [PoseTransferConfig(data="x").rate_factor(epoch * 4000 // 16) for epoch in (0, 199, 200, 300, 350, 400)]
     assert factors == [1, 1, 1, 0.5, 0.25, 0]
-    assert learning_rate_factor(9, LoopConfig(steps=10, decay_from=1)) == 1
+    assert PoseTransferConfig(data="x", steps=10, decay_from=1).rate_factor(9) == 1
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

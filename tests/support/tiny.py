@@ -27,3 +27,14 @@ def config_of(values, **changes):
     from posesweep.model.training.pose_transfer import PoseTransferConfig
 
     return PoseTransferConfig.model_validate(assign(values, {k.replace("__", "."): v for k, v in changes.items()}))
+
+
+def tiny_benchmark(values):
+    return {
+        "data": values["data"],
+        "shares": [60, 100],
+        "seeds": [0, 1],
+        "backbones": {"small_net": {"name": "resnet18.a1_in1k"}},
+        "arms": {"none": {}, "ordinary": {"augment": True}, "dsat": {"generator": {**values, "steps": 2}}},
+        "training": {"size": [32, 16], "batch_size": 8, "steps": 3},
+    }

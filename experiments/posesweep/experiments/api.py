@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from posesweep.experiments.spec import load_source
+from posesweep.experiments.spec import Source, load_source
 from posesweep.experiments.spec_files import Overrides, parse_overrides
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -35,6 +35,14 @@ def _remote(address: str | None, workspace: Folder) -> "Remote | None":
     return Remote(address, workspace)
 
 
+def _launch(source: Source, kind: str, workspace: Folder, address: str | None, watch: Watch) -> Result:
+    if remote := _remote(address, workspace):
+        return remote.launch(source, kind)
+    from posesweep.experiments.studies import launch
+
+    return launch(source, kind, Workspace.at(workspace), watch)
+
+
 def train(
     spec: str | Path,
     overrides: Overrides = (),
@@ -52,11 +60,7 @@ def train(
         from posesweep.experiments.local import train_locally
 
         return train_locally(source, Workspace.at(workspace))
-    if remote := _remote(address, workspace):
-        return remote.launch(source, "train")
-    from posesweep.experiments.studies import launch
-
-    return launch(source, "train", Workspace.at(workspace), watch)
+    return _launch(source, "train", workspace, address, watch)
 
 
 def sweep(
@@ -74,11 +78,31 @@ def sweep(
         from posesweep.experiments.dry_run import preview
 
         return preview(source, None if address or _remote(None, workspace) else Workspace.at(workspace))
-    if remote := _remote(address, workspace):
-        return remote.launch(source, "sweep")
-    from posesweep.experiments.studies import launch
+    return _launch(source, "sweep", workspace, address, watch)
 
-    return launch(source, "sweep", Workspace.at(workspace), watch)
+
+def reid(
+    spec: str | Path,
+    overrides: Overrides = (),
+    *,
+    workspace: Folder = None,
+    local: bool = False,
+    dry_run: bool = False,
+    export_pairs: Folder = None,
+    address: str | None = None,
+    watch: Watch = None,
+) -> Result:
+    """Run the augmentation benchmark. `dry_run` lists its work; `export_pairs` writes lists for other generators."""
+    source = load_source(spec, overrides, "reid")
+    if not (local or dry_run or export_pairs):
+        return _launch(source, "reid", workspace, address, watch)
+    if address:
+        raise UsageError("--local, --dry-run and --export-pairs work on this machine, and exclude --address.")
+    from posesweep.experiments.reid.local import preview, run_locally
+
+    if dry_run or export_pairs:
+        return preview(source, Workspace.at(workspace), Path(export_pairs) if export_pairs else None)
+    return run_locally(source, Workspace.at(workspace))
 
 
 def resume(
@@ -132,7 +156,7 @@ def logs(name: str, *, follow: bool = False, workspace: Folder = None, address: 
         yield from remote.logs(name, follow)
         return
     place = Workspace.at(workspace)
-    path = place.local_run(name) if status(name, workspace=workspace)["kind"] == "local" else place.study(name)
+    path = place.local_run(name) if status(name, workspace=workspace).get("local") else place.study(name)
     if not (path / "driver.log").exists():
         raise UsageError(f"{name} was not run from the workspace {place.root}, so its log is not here.")
     with (path / "driver.log").open(encoding="utf-8") as file:
@@ -153,7 +177,7 @@ def weights(
     """Store every pretrained file that the spec needs in `out`; by default, where its studies will find them."""
     from posesweep.experiments.staging import stage_for
 
-    source = load_source(spec, overrides, "sweep")
+    source = load_source(spec, overrides, "any")
     if remote := _remote(address, workspace):
         return remote.call("weights", source, out=str(out) if out else None)
     return stage_for(source, Workspace.at(workspace), str(out) if out else None)
@@ -165,7 +189,7 @@ def doctor(
     """Check versions, devices, storage and tracking on every node; with a spec, its data and weights too."""
     from posesweep.experiments.doctor import examine
 
-    source = load_source(spec, overrides, "sweep") if spec else None
+    source = load_source(spec, overrides, "any") if spec else None
     if remote := _remote(address, workspace):
         return remote.call("doctor", source)
     return examine(source, Workspace.at(workspace))

@@ -16,6 +16,8 @@ app = typer.Typer(help="Sweeps for person image generation.", add_completion=Fal
 prepare = typer.Typer(help="Prepare a data set, once, for training.", **_STYLE)
 bench = typer.Typer(help="Run a benchmark beside its baseline.", **_STYLE)
 app.add_typer(prepare, name="prepare")
+score = typer.Typer(help="Score anyone's results.", **_STYLE)
+app.add_typer(score, name="score")
 app.add_typer(bench, name="bench")
 
 SpecName = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or a preset's name.")]
@@ -26,6 +28,9 @@ WorkspaceFolder = Annotated[
 ]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster's dashboard URL. Default: $RAY_ADDRESS.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Local = Annotated[bool, typer.Option("--local", help="In this process, without Ray or MLflow.")]
+Joints = Annotated[Path | None, typer.Option(help="A joint file, in each image's own pixels. Generators need it.")]
+Size = Annotated[tuple[int, int], typer.Option(metavar="HEIGHT WIDTH")]
 Out = Annotated[Path, typer.Option(help="A new folder for the prepared data.")]
 
 
@@ -41,7 +46,7 @@ def _study_command(
     from posesweep.experiments import api, display
     from posesweep.experiments.terminal import study_exit_code
 
-    runs_it = function in ("train", "sweep", "resume")
+    runs_it = function in ("train", "sweep", "reid", "resume")
     where = "".join(f" --{k} {shlex.quote(str(v))}" for k, v in (("workspace", workspace), ("address", address)) if v)
     with _command(as_json) as terminal:
         options |= {"watch": terminal.watch} if runs_it else {}
@@ -49,6 +54,8 @@ def _study_command(
         if "studies" in result:
             rows = (study.values() for study in result["studies"])
             terminal.show(result, lambda: display.table(["name", "kind", "state", "trials", "done", "best"], rows))
+        elif "state" not in result:
+            terminal.show(result, lambda: display.fields({"lists": len(result["paths"])}), *result["paths"])
         else:
             terminal.show(result, lambda: display.study(result, where), *display.next_steps(result, where))
     raise typer.Exit(study_exit_code(result) if runs_it else 0)
@@ -81,6 +88,24 @@ def prepare_market(
     )
 
 
+@prepare.command("msmt17")
+def prepare_msmt17(
+    folder: Path, out: Out, joints: Joints = None, size: Size = (256, 128), as_json: Json = False
+) -> None:
+    """MSMT17, from the folder with its lists."""
+    from posesweep.model.data import camera_lists
+
+    _fields_command(lambda: camera_lists.prepare_msmt17(folder, out, joints, size), as_json)
+
+
+@prepare.command("csv")
+def prepare_csv(table: Path, out: Out, joints: Joints = None, size: Size = (256, 128), as_json: Json = False) -> None:
+    """Your own cameras, from rows of path,identity,camera,split."""
+    from posesweep.model.data import camera_lists
+
+    _fields_command(lambda: camera_lists.prepare_csv(table, out, joints, size), as_json)
+
+
 @prepare.command("demo")
 def prepare_demo(out: Out, seed: int = 0, identities: int = 120, views: int = 8, as_json: Json = False) -> None:
     """Rendered pedestrians (synthetic)."""
@@ -103,7 +128,7 @@ def init(
 def train(
     spec: SpecName,
     overrides: Overrides = None,
-    local: Annotated[bool, typer.Option("--local", help="In this process, without Ray or MLflow.")] = False,
+    local: Local = False,
     workspace: WorkspaceFolder = None,
     address: Address = None,
     as_json: Json = False,
@@ -125,6 +150,30 @@ def sweep(
     _study_command(
         "sweep", spec, overrides or (), dry_run=dry_run, as_json=as_json, workspace=workspace, address=address
     )
+
+
+@app.command()
+def reid(
+    spec: SpecName,
+    overrides: Overrides = None,
+    local: Local = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and list all its work.")] = False,
+    export_pairs: Annotated[Path | None, typer.Option(help="Write pair lists for an outside generator here.")] = None,
+    workspace: WorkspaceFolder = None,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Measure whether generated images help Re-ID, e.g. `reid demo`."""
+    options = {"local": local, "dry_run": dry_run, "export_pairs": export_pairs}
+    _study_command("reid", spec, overrides or (), as_json=as_json, workspace=workspace, address=address, **options)
+
+
+@score.command("reid")
+def score_reid(file: Annotated[Path, typer.Argument(metavar="FILE.npz")], as_json: Json = False) -> None:
+    """mAP and rank-k of query and gallery features, by cosine distance."""
+    from posesweep.reid.feature_files import score_file
+
+    _fields_command(lambda: score_file(file), as_json)
 
 
 @app.command()
@@ -234,6 +283,15 @@ def scale(trials: Annotated[int, typer.Option(min=20)] = 1000, as_json: Json = F
     from posesweep.experiments.benchmarks.scale import bench_scale
 
     _fields_command(lambda: bench_scale(trials), as_json)
+
+
+@bench.command("reid")
+def bench_reid(overrides: Overrides = None, workspace: WorkspaceFolder = None, as_json: Json = False) -> None:
+    """Re-ID training images a second, beside a stock DataLoader and float32 loop."""
+    from posesweep.experiments.benchmarks import reid
+    from posesweep.platform.workspace import Workspace
+
+    _fields_command(lambda: reid.bench_reid(overrides or (), Workspace.at(workspace)), as_json)
 
 
 def main() -> None:

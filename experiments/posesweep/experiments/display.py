@@ -44,7 +44,8 @@ def _ordered(result: Result) -> list[Result]:
 
 def _trials(result: Result, most: int) -> RenderableType:
     trials, objective, floors = _ordered(result), result.get("objective"), result.get("floors") or {}
-    params = trials[0]["params"] if trials else {}
+    labelled = result["kind"] == "reid"
+    params = trials[0]["params"] if trials and not labelled else {}
     metrics = [objective] if objective else []
     metrics += [name for name in floors.get("mean_image", {}) if name != objective and "kid" not in name]
     headings = ["trial", "state", "step", *(name.removeprefix("val/").replace("_", "\n", 1) for name in metrics)]
@@ -56,16 +57,26 @@ def _trials(result: Result, most: int) -> RenderableType:
         step = f"{trial['step']}/{trial['total_steps']}" if trial.get("total_steps") else ""
         scores = [trial.get("metrics", {}).get(name) for name in metrics]
         state = Text(trial["state"], _STYLES.get(trial["state"], ""))
-        rows.append([trial["number"], state, step, *scores, *(trial["params"].get(key) for key in params)])
+        rows.append(
+            [
+                trial["label" if labelled else "number"],
+                state,
+                step,
+                *scores,
+                *(trial["params"].get(key) for key in params),
+            ]
+        )
     rest = [Text(f"and {len(trials) - most} more; --json lists all.", "dim")] if len(trials) > most else []
     return Group(table(headings, rows), *rest)
 
 
 def _heading(result: Result) -> Text:
     text = Text.assemble((result["name"], "bold"), f": {result['state']}")
-    if result["kind"] == "sweep":
+    if result["kind"] != "train" and "trials" in result:
         done = sum(trial["state"] in ("COMPLETE", "PRUNED", "FAILED") for trial in result["trials"])
-        text.append(f", {done} of {result['planned_trials']} trials done")
+        text.append(
+            f", {done} of {result['planned_trials']} {result.get('stage', 'search').replace('search', 'trials')} done"
+        )
     if result.get("seconds_left") is not None:
         text.append(f", about {timedelta(seconds=round(result['seconds_left']))} left")
     if result.get("tags", {}).get("synthetic") == "true":
@@ -77,12 +88,29 @@ def progress(result: Result, height: int) -> RenderableType:
     return Group(_heading(result), _trials(result, max(3, height - 8)))
 
 
+def _benchmark(result: Result) -> Iterable[RenderableType]:
+    from posesweep.experiments.reid.table import caption, text_rows
+
+    if "work" in result:
+        yield table(["stage", "item", "steps"], (item.values() for item in result["work"]))
+    elif result["state"] != "finished" and result.get("trials"):
+        yield _trials(result, 10)
+    yield Text()
+    headings = ["share", "seed", "kept images", "generated", "identities with no usable source"]
+    yield table(headings, (filling.values() for filling in result["fillings"]))
+    if result["table"]:
+        headings, *rows = text_rows(result)
+        yield Group(Text(), table(headings, rows), Text(caption(result)))
+
+
 def study(result: Result, where: str) -> RenderableType:
     """`where` holds the options that later commands need to find the study."""
     name = shlex.quote(result["name"])
     if "job_id" in result and result["state"] == "running":
         return Text(f"{name} runs as job {result['job_id']}.\nWatch it: posesweep status {name}{where}")
     parts: list[RenderableType] = [_heading(result)]
+    if result["kind"] == "reid":
+        return Group(*parts, *_benchmark(result))
     floors = result.get("floors") or {}
     scores = {name.replace("_", " "): values for name, values in floors.items()}
     if result["kind"] == "sweep":
@@ -106,9 +134,10 @@ def next_steps(result: Result, where: str) -> list[str]:
         return lines
     if result["state"] in ("stopped", "failed"):
         lines += [f"Reason: {result['reason']}", f"Continue: posesweep resume {shlex.quote(result['name'])}{where}"]
+    lines += [f"Wrote {path}" for path in result.get("paths", [])]
     if result.get("winner_spec") and "--address" not in where:
         lines.append(f"Train the winner: posesweep train {shlex.quote(result['winner_spec'])}{where}")
-    if result["kind"] != "local" and "--address" not in where:
+    if not result.get("local") and "--address" not in where:
         lines.append(f"Compare the runs in MLflow: posesweep ui{where}")
     return lines
 

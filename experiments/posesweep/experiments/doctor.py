@@ -12,10 +12,13 @@ from typing import Any
 
 import requests
 
-from posesweep.experiments.inputs import checked_spec
+from posesweep.experiments import staging
+from posesweep.experiments.pose_transfer import DEMO_DATA
 from posesweep.experiments.provenance import code_version
-from posesweep.experiments.spec import POSE_TRANSFER, Source, Spec
-from posesweep.platform.config import StorageConfig
+from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source
+from posesweep.model.config import absolute
+from posesweep.model.data.prepared import PreparedData
+from posesweep.model.networks.weights import Weights
 from posesweep.platform.execution.cluster import Cluster, connect, current_node
 from posesweep.platform.search.backends import study_names
 from posesweep.platform.secrets import redact
@@ -41,8 +44,8 @@ class _Needs:
 
 
 def examine(source: Source | None, workspace: Workspace) -> dict[str, Any]:
-    spec = checked_spec(_with_data(source), "sweep" if source.content.get("search") else "train") if source else None
-    storage = Stored(str(workspace.storage(spec.study.storage if spec else StorageConfig()).url))
+    settings, networks = staging.needs_of(source, workspace) if source else (RunSettings(), [])
+    storage = Stored(str(workspace.storage(settings.storage).url))
     checks = [_check("driver", "ledger", lambda: _ledger(workspace))]
     with connect() as cluster, ExitStack() as stack:
         probes: list[Stored] = []
@@ -52,15 +55,17 @@ def examine(source: Source | None, workspace: Workspace) -> dict[str, Any]:
             return storage.location
 
         checks.append(_check("driver", "storage", writable))
-        if spec:
-            checks.append(_check("driver", "resources", lambda: _resources(cluster, spec)))
+        checks.append(_check("driver", "resources", lambda: _resources(cluster, settings)))
+        data, weights = _inputs(source, networks, cluster, storage)
         needs = _Needs(
             _versions(),
             {node: resources.get("GPU", 0) for node, resources in cluster.nodes().items()},
             storage,
             probes[0] if probes else None,
             os.environ["MLFLOW_TRACKING_URI"] if workspace.tracking_server else None,
-            *_inputs(source, spec, cluster, storage),
+            data,
+            weights,
+            networks,
         )
         for node, found in cluster.on_every_node(_examine_node, needs, cluster.worker_environment).items():
             failed = [{"check": "node", "ok": False, "detail": redact(str(found))[-300:]}]
@@ -68,24 +73,15 @@ def examine(source: Source | None, workspace: Workspace) -> dict[str, Any]:
     return {"ok": all(check["ok"] for check in checks), "checks": checks}
 
 
-def _with_data(source: Source) -> Source:
-    """A spec whose data is still to come can be examined for all else."""
-    lacks_data = source.content.get("task", POSE_TRANSFER) == POSE_TRANSFER and not source.content.get("data")
-    return Source(source.stem, {**source.content, "data": "."}) if lacks_data else source
-
-
-def _inputs(
-    source: Source | None, spec: Spec | None, cluster: Cluster, storage: Stored
-) -> tuple[str | None, str | None, list[str]]:
-    if source is None or spec is None or spec.study.task != POSE_TRANSFER:
-        return None, None, []
-    from posesweep.experiments import pose_transfer, staging
-
-    config, networks = pose_transfer.config_of(spec), pose_transfer.networks(spec)
+def _inputs(source: Source | None, networks: list[str], cluster: Cluster, storage: Stored) -> list[str | None]:
+    """Where the nodes will look for the data and for the weights."""
+    if source is None or source.content.get("task", POSE_TRANSFER) != POSE_TRANSFER:
+        return [None, None]
+    data, weights = (source.content.get(key) for key in ("data", "weights"))
     staged = staging.default_weights_folder(storage.location)
-    uses_staged = not cluster.embedded or staging.has_weights(staged, networks)
-    data = config.data if source.content.get("data") not in (None, pose_transfer.DEMO_DATA) else None
-    return data, config.weights or (staged.location if uses_staged else None), networks
+    if not weights and (not cluster.embedded or staging.has_weights(staged, networks)):
+        weights = staged.location
+    return [absolute(location) if location not in (None, DEMO_DATA) else None for location in (data, weights)]
 
 
 def _check(node: str, name: str, test: Callable[[], str]) -> Check:
@@ -101,8 +97,8 @@ def _ledger(workspace: Workspace) -> str:
     return f"{place}, {len(study_names(workspace))} studies"
 
 
-def _resources(cluster: Cluster, spec: Spec) -> str:
-    cluster.check(spec.study.resources)
+def _resources(cluster: Cluster, settings: RunSettings) -> str:
+    cluster.check(settings.resources)
     return "a trial fits"
 
 
@@ -150,15 +146,11 @@ def _tracking(needs: _Needs) -> str:
 
 
 def _data(needs: _Needs) -> str:
-    from posesweep.model.data.prepared import PreparedData
-
     data = PreparedData(fetch(str(needs.data)))
     return f"{data.manifest['dataset']}, fingerprint {data.fingerprint}"
 
 
 def _weights(needs: _Needs) -> str:
-    from posesweep.model.networks.weights import Weights
-
     for name in needs.networks:
         Weights(needs.weights, fetch).path(name)
     return ", ".join(needs.networks)

@@ -1,6 +1,6 @@
 """From a spec as typed to one whose data, weights and starting checkpoint are located and checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 from posesweep.experiments.runs import find_checkpoint
 from posesweep.experiments.spec import POSE_TRANSFER, Source, Spec, parse_spec
+from posesweep.platform.config import StorageConfig
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import digest
@@ -91,21 +92,29 @@ def _locate_pose_transfer(
 ) -> Inputs:
     from posesweep.experiments import pose_transfer
 
-    spec, changes = inputs.spec, {}
-    if source.content["data"] == pose_transfer.DEMO_DATA:
-        changes["data"] = str(pose_transfer.demo_data(workspace))
+    spec, storage = inputs.spec, workspace.storage(inputs.spec.study.storage)
+    changes = locate_data_and_weights(source.content, pose_transfer.networks(spec), storage, workspace, shared)
     if reference := source.content.get("init_from"):
         changes["init_from"] = find_checkpoint(reference, workspace)
-    storage = workspace.storage(spec.study.storage).url
-    if shared or (Path(f"{storage}/_weights").exists() and not source.content.get("weights")):
-        from posesweep.experiments import staging
-
-        folder, networks = staging.default_weights_folder(storage), pose_transfer.networks(spec)
-        if shared and "data" in changes:
-            changes["data"] = staging.stage_data(Path(changes["data"]), storage)
-        if not source.content.get("weights") and (shared or staging.has_weights(folder, networks)):
-            staging.stage_weights(folder, networks)
-            changes["weights"] = folder.location
     spec = spec.with_values(changes)
     tags = pose_transfer.check_inputs(spec, fetch)
     return replace(inputs, spec=spec, tags=tags, location_keys=pose_transfer.LOCATION_KEYS)
+
+
+def locate_data_and_weights(
+    content: Mapping[str, Any], networks: list[str], storage: StorageConfig, workspace: Workspace, shared: bool
+) -> dict[str, str]:
+    """New values for `data` and `weights`, where posesweep supplies them: the demo's people, and staged files."""
+    from posesweep.experiments.pose_transfer import DEMO_DATA, demo_data
+
+    changes = {"data": str(demo_data(workspace))} if content["data"] == DEMO_DATA else {}
+    if shared or Path(f"{storage.url}/_weights").exists():
+        from posesweep.experiments import staging
+
+        folder = staging.default_weights_folder(storage.url)
+        if shared and changes:
+            changes["data"] = staging.stage_data(Path(changes["data"]), storage.url)
+        if not content.get("weights") and (shared or staging.has_weights(folder, networks)):
+            staging.stage_weights(folder, networks)
+            changes["weights"] = folder.location
+    return changes

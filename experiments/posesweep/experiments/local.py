@@ -1,4 +1,4 @@
-"""`train --local`: one run in this process, with neither Ray nor MLflow."""
+"""`--local`: work in this process, with neither Ray nor MLflow. Its record is `runs/NAME/run.json`."""
 
 import logging
 import time
@@ -10,13 +10,14 @@ from typing import Any
 
 import filelock
 
-from posesweep.experiments.inputs import Inputs, locate_inputs
+from posesweep.experiments.inputs import locate_inputs
 from posesweep.experiments.logs import log_file, logging_to
 from posesweep.experiments.provenance import code_version
 from posesweep.experiments.spec import Source
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.formats import read_document, write_document
+from posesweep.platform.config import Resources
 from posesweep.platform.errors import UsageError
 from posesweep.platform.stopping import on_stop_signals
 from posesweep.platform.tasks import load_task
@@ -25,40 +26,89 @@ from posesweep.platform.workspace import Workspace
 logger = logging.getLogger(__name__)
 
 
+class LocalRun:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record = read_document(folder / "run.json") if (folder / "run.json").exists() else {}
+        self.ending: str | None = None
+        """stopped or failed, once the run cannot go on."""
+        self.reason: str | None = None
+        self._last_report = time.monotonic()
+
+    def store(self, **changes: Any) -> None:
+        self.record |= {"state": "stopped", "reason": "Its process was lost.", **changes}
+        write_document(self.folder / "run.draft", self.record)
+        (self.folder / "run.draft").replace(self.folder / "run.json")
+
+    def perform(self, task_name: str, config: Mapping[str, Any], folder: Path, resources: Resources) -> LocalContext:
+        task, context = load_task(task_name), LocalContext(folder, self._should_stop, gpu=resources.gpus > 0)
+        try:
+            with on_stop_signals(self._signalled):
+                task.run(task.config_type.model_validate(config), context)
+            self.ending = "stopped" if context.stopped else None
+        except FloatingPointError as error:
+            self.ending, self.reason = "failed", str(error)
+        context.flush()
+        return context
+
+    def _signalled(self, name: str) -> None:
+        if self.reason == name == "SIGINT":
+            raise KeyboardInterrupt
+        self.reason = name
+
+    def _should_stop(self, step: int, total_steps: int) -> bool:
+        if time.monotonic() - self._last_report > 10:
+            self._last_report = time.monotonic()
+            logger.info("Step %d of %d.", step, total_steps)
+        if (self.folder / "stop").exists():
+            self.reason = "posesweep stop"
+        return self.reason is not None
+
+
+@contextmanager
+def local_run(name: str, workspace: Workspace, kind: str) -> Iterator[LocalRun]:
+    if workspace.study(name).exists():
+        raise UsageError(f"name: {name} is a study on Ray in this workspace. Give another name=.")
+    folder = workspace.local_run(name)
+    try:
+        lock = filelock.FileLock(folder / "driver.lock").acquire(2)
+    except filelock.Timeout:
+        raise UsageError(f"Another process is running {name}.") from None
+    with lock, logging_to(log_file(folder / "driver.log")):
+        (folder / "stop").unlink(missing_ok=True)
+        run = LocalRun(folder)
+        if run.record.setdefault("kind", kind) != kind:
+            raise UsageError(f"name: {name} is a {run.record['kind']} run. Give another name=.")
+        yield run
+        run.store(state=run.ending or "finished", reason=run.reason if run.ending else None)
+
+
 def train_locally(source: Source, workspace: Workspace) -> dict[str, Any]:
     inputs = locate_inputs(source, "train", workspace, local_path)
-    _check_resources(inputs)
-    inputs = replace(inputs, name=inputs.spec.study.name or f"{inputs.name}-local")
-    if workspace.study(inputs.name).exists():
-        raise UsageError(f"name: {inputs.name} is a study on Ray in this workspace. Give another name=.")
-    folder = workspace.local_run(inputs.name)
-    with _only_runner(folder), logging_to(log_file(folder / "driver.log")):
-        if is_local_run(inputs.name, workspace):
-            run = read_document(folder / "run.json")
-            inputs.refuse_changes(run["spec"], run["tags"].get("data_fingerprint", ""))
+    study = inputs.spec.study
+    check_resources(study.resources)
+    inputs = replace(inputs, name=study.name or f"{inputs.name}-local")
+    with local_run(inputs.name, workspace, "train") as run:
+        if "spec" in run.record:
+            inputs.refuse_changes(run.record["spec"], run.record["tags"].get("data_fingerprint", ""))
         else:
             measured = inputs.measured(local_path)
             tags = measured.tags | {"code_version": code_version()}
-            run = {"config": measured.spec.values, "floors": measured.floors, "tags": tags}
-        run |= {"spec": inputs.spec.content(), "state": "stopped", "reason": "Its process was lost."}
-        _store(folder, run)
-        task, watch = load_task(inputs.spec.task), _Watch(folder)
-        context = LocalContext(folder, watch.should_stop, gpu=inputs.spec.study.resources.gpus > 0)
-        config = task.config_type.model_validate({**run["config"], **inputs.locations})
-        try:
-            with on_stop_signals(watch.signalled):
-                task.run(config, context)
-            state, reason = ("stopped", watch.reason) if context.stopped else ("finished", None)
-        except FloatingPointError as error:
-            state, reason = "failed", str(error)
-        context.flush()
-        _store(folder, run | {"state": state, "reason": reason, "steps": context.step})
+            run.record |= {"config": measured.spec.values, "floors": measured.floors, "tags": tags}
+        run.store(spec=inputs.spec.content())
+        context = run.perform(inputs.spec.task, run.record["config"] | inputs.locations, run.folder, study.resources)
+        run.record["steps"] = context.step
     return local_status(inputs.name, workspace)
 
 
 def resume_locally(name: str, overrides: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
-    spec = read_document(workspace.local_run(name) / "run.json")["spec"]
-    return train_locally(Source(name, apply_overrides(spec, {**overrides, "name": name})), workspace)
+    record = LocalRun(workspace.local_run(name)).record
+    source = Source(name, apply_overrides(record["spec"], {**overrides, "name": name}))
+    if record["kind"] == "reid":
+        from posesweep.experiments.reid.local import run_locally
+
+        return run_locally(source, workspace)
+    return train_locally(source, workspace)
 
 
 def is_local_run(name: str, workspace: Workspace) -> bool:
@@ -67,19 +117,29 @@ def is_local_run(name: str, workspace: Workspace) -> bool:
 
 def local_status(name: str, workspace: Workspace) -> dict[str, Any]:
     folder = workspace.local_run(name)
-    run, context = read_document(folder / "run.json"), LocalContext(folder)
-    running, checkpoints = _is_running(folder), context.checkpoints()
-    return {
+    record = LocalRun(folder).record
+    state, reason = ("running", None) if _is_running(folder) else (record["state"], record["reason"])
+    result = {
         "name": name,
-        "kind": "local",
-        "state": "running" if running else run["state"],
-        "reason": None if running else run["reason"],
+        "kind": record["kind"],
+        "local": True,
+        "state": state,
+        "reason": reason,
+        "tags": record["tags"],
+    }
+    if record["kind"] == "reid":
+        from posesweep.experiments.reid.table import reid_result
+
+        paths = sorted(map(str, folder.glob("results/*")))
+        return result | reid_result(record["spec"], record["notes"], record["items"]) | {"paths": paths}
+    context = LocalContext(folder)
+    checkpoints = context.checkpoints()
+    return result | {
         "run_id": name,
-        "steps": max([run.get("steps", 0), *(int(path.name) for path in checkpoints)]),
+        "steps": max([record.get("steps", 0), *(int(path.name) for path in checkpoints)]),
         "metrics": context.metrics,
         "checkpoint": str(checkpoints[-1]) if checkpoints else None,
-        "floors": run["floors"],
-        "tags": run["tags"],
+        "floors": record["floors"],
     }
 
 
@@ -90,13 +150,7 @@ def stop_local_run(name: str, workspace: Workspace) -> None:
         time.sleep(0.5)
 
 
-def _store(folder: Path, run: dict[str, Any]) -> None:
-    write_document(folder / "run.draft", run)
-    (folder / "run.draft").replace(folder / "run.json")
-
-
-def _check_resources(inputs: Inputs) -> None:
-    resources = inputs.spec.study.resources
+def check_resources(resources: Resources) -> None:
     if resources.workers > 1:
         raise UsageError("resources.workers: --local runs in one process. Drop --local, or set resources.workers=1.")
     if resources.gpus:
@@ -108,41 +162,9 @@ def _check_resources(inputs: Inputs) -> None:
             )
 
 
-@contextmanager
-def _only_runner(folder: Path) -> Iterator[None]:
-    try:
-        lock = filelock.FileLock(folder / "driver.lock").acquire(2)
-    except filelock.Timeout:
-        raise UsageError(f"Another process is running {folder.name}.") from None
-    with lock:
-        (folder / "stop").unlink(missing_ok=True)
-        yield
-
-
 def _is_running(folder: Path) -> bool:
     try:
         with filelock.FileLock(folder / "driver.lock", timeout=0):
             return False
     except filelock.Timeout:
         return True
-
-
-class _Watch:
-    """Reports progress, and stops the run on a signal or on `posesweep stop`."""
-
-    def __init__(self, folder: Path) -> None:
-        self.reason: str | None = None
-        self._folder, self._last_report = folder, time.monotonic()
-
-    def signalled(self, name: str) -> None:
-        if self.reason:
-            raise KeyboardInterrupt
-        self.reason = name
-
-    def should_stop(self, step: int, total_steps: int) -> bool:
-        if time.monotonic() - self._last_report > 5:
-            self._last_report = time.monotonic()
-            logger.info("Step %d of %d.", step, total_steps)
-        if (self._folder / "stop").exists():
-            self.reason = "posesweep stop"
-        return self.reason is not None

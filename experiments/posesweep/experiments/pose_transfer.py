@@ -14,7 +14,7 @@ from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import load_features
 from posesweep.model.networks.weights import Weights
-from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated
+from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated, training_pairs
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -80,16 +80,11 @@ def check_inputs(spec: Spec, fetch: Fetch) -> dict[str, str]:
     """Raise if data or weights are missing. Returns the tags that describe the data."""
     config = config_of(spec)
     data = PreparedData(fetch(config.data))
+    training_pairs(data, config.subset)
     validation_triples(data, 2)
     for name in networks(spec):
         Weights(config.weights, fetch).path(name)
-    manifest = data.manifest
-    return {
-        "dataset": manifest["dataset"],
-        "data_fingerprint": data.fingerprint,
-        "synthetic": str(manifest["synthetic"]).lower(),
-        "parsing": manifest["parsing"],
-    }
+    return data.tags
 
 
 def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]], dict[str, str]]:
@@ -105,7 +100,7 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
     on_gpu = spec.study.resources.gpus > 0 and torch.cuda.is_available()
     with torch.random.fork_rng([]):
         gan = Gan(config, torch.device("cuda" if on_gpu else "cpu"), fetch)
-        gan.initialise()
+        gan.start(None)
         gan.build_terms(config.loss.terms)
         # Where the search changes the terms themselves, no one scale fits, and each trial measures its own.
         if not any(key.startswith(("loss.network", "loss.terms")) for key in (search.space if search else ())):

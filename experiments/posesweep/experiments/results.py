@@ -39,6 +39,14 @@ def write_winner(workspace: Workspace, status: Status) -> None:
 
 def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:
     result = status.to_json()
+    if status.plan.kind == "reid":
+        from posesweep.experiments.reid.table import reid_result
+
+        cells = {
+            trial["key"]: trial for trial in result["trials"] + result.pop("other_trials") if trial["stage"] == "cells"
+        }
+        paths = sorted(map(str, workspace.study(status.plan.name).glob("results/*")))
+        return result | reid_result(status.plan.spec, status.plan.notes, cells) | {"paths": paths}
     if status.plan.kind == "train":
         trial = result["trials"][0] if result["trials"] else {}
         return result | {

@@ -19,7 +19,7 @@ def find_checkpoint(reference: str, workspace: Workspace) -> str:
             return str(checkpoints[-1].parent)
     if is_name and (found := _in_studies(reference, workspace)):
         return found
-    raise UsageError(f"init_from: {reference} is not a checkpoint folder, nor a study or run that has a checkpoint.")
+    raise UsageError(f"{reference} is not a checkpoint folder, nor a study or run that has a checkpoint.")
 
 
 def _in_studies(reference: str, workspace: Workspace) -> str | None:

@@ -10,30 +10,42 @@ from typing import Any
 
 from pydantic import BaseModel, Field, SecretBytes, SecretStr
 
-from posesweep.experiments.spec_files import Overrides, apply_overrides, find_spec, parse_overrides, read_spec
+from posesweep.experiments.spec_files import (
+    Overrides,
+    apply_overrides,
+    find_spec,
+    parse_overrides,
+    preset_names,
+    read_spec,
+)
 from posesweep.experiments.validation import validated
 from posesweep.platform.config import Name, Resources, Settings, StorageConfig
 from posesweep.platform.dotted import assign, flatten
 from posesweep.platform.errors import UsageError
+from posesweep.platform.plan import MAX_TRIALS
 from posesweep.platform.search.config import SearchConfig
 from posesweep.platform.tasks import load_task
 
-MAX_TRIALS = 100_000
 POSE_TRANSFER = "pose_transfer"
-_BUILT_IN_TASKS = {POSE_TRANSFER: "posesweep.model.training.pose_transfer:run"}
+BUILT_IN_TASKS = {POSE_TRANSFER: "posesweep.model.training.pose_transfer:run"}
 
 
-class StudySettings(Settings):
+class RunSettings(Settings):
+    """The keys of every kind of study."""
+
     name: Name | None = Field(
         None, description="Default: the spec's file name; for `train`, plus a hash of the config."
     )
-    task: str = Field(POSE_TRANSFER, description="Or a function of your own, as `my_lab.train:run`.")
     experiment: str = Field("posesweep", min_length=1, max_length=250, description="The MLflow experiment.")
     tags: dict[str, str] = Field({}, description="Added to every MLflow run.")
-    trials: int = Field(20, ge=1, le=MAX_TRIALS, description="Counting pruned and failed ones.")
-    search: SearchConfig | None = None
     resources: Resources = Resources()
     storage: StorageConfig = StorageConfig()
+
+
+class StudySettings(RunSettings):
+    task: str = Field(POSE_TRANSFER, description="Or a function of your own, as `my_lab.train:run`.")
+    trials: int = Field(20, ge=1, le=MAX_TRIALS, description="Counting pruned and failed ones.")
+    search: SearchConfig | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,7 @@ class Spec:
 
     @property
     def task(self) -> str:
-        return _BUILT_IN_TASKS.get(self.study.task, self.study.task)
+        return BUILT_IN_TASKS.get(self.study.task, self.study.task)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -66,8 +78,14 @@ class Source:
 
 
 def load_source(spec: str | Path, overrides: Overrides, kind: str) -> Source:
+    if kind == "reid" and f"reid-{spec}" in preset_names() and not Path(spec).is_file():
+        spec = f"reid-{spec}"
     path, values = find_spec(spec), parse_overrides(overrides)
     content = apply_overrides(read_spec(path), values)
+    if kind != "any" and (kind == "reid") != is_benchmark(content):
+        raise UsageError(
+            f"{spec} is {'not ' * (kind == 'reid')}a spec for `posesweep reid`, whose specs have `backbones`."
+        )
     if kind == "train":
         if "trials" in values:
             raise UsageError("trials: `train` makes one run. Use `sweep` for several.")
@@ -94,7 +112,7 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
     study = validated(
         StudySettings, {key: value for key, value in content.items() if key in StudySettings.model_fields}
     )
-    task = load_task(_BUILT_IN_TASKS.get(study.task, study.task))
+    task = load_task(BUILT_IN_TASKS.get(study.task, study.task))
     if clash := task.config_type.model_fields.keys() & StudySettings.model_fields.keys():
         raise UsageError(
             f"task: the config of {study.task} has a field `{min(clash)}`, which specs reserve. Rename it."
@@ -102,7 +120,7 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
     values = {key: value for key, value in content.items() if key not in StudySettings.model_fields}
     if study.task == POSE_TRANSFER and not values.get("data"):
         validated(task.config_type, {**values, "data": "."}, StudySettings.model_fields)  # Report other faults first.
-        raise UsageError("data: this spec needs prepared data. Make it with `posesweep prepare`, then give data=DIR.")
+        require_data(values)
     spec = Spec(study, validated(task.config_type, values, StudySettings.model_fields))
     for key, dimension in study.search.space.items() if study.search else ():
         for example in dimension.examples():
@@ -111,6 +129,15 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
             except UsageError as error:
                 raise UsageError(f"search.space.{key} can give {example}, which the task refuses:\n{error}") from None
     return spec
+
+
+def is_benchmark(content: Mapping[str, Any]) -> bool:
+    return "backbones" in content and "task" not in content
+
+
+def require_data(content: Mapping[str, Any]) -> None:
+    if not content.get("data"):
+        raise UsageError("data: this spec needs prepared data. Make it with `posesweep prepare`, then give data=DIR.")
 
 
 def named_modules(content: Any) -> set[str]:

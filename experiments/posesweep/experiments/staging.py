@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from posesweep.experiments import pose_transfer
-from posesweep.experiments.spec import POSE_TRANSFER, Source, parse_spec
+from posesweep.experiments.inputs import checked_spec
+from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source, is_benchmark
+from posesweep.model.config import absolute
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.networks.weights import Weights, file_name
 from posesweep.platform.storage.folder import Stored
@@ -41,13 +43,21 @@ def stage_data(folder: Path, storage_url: str | None) -> str:
     return target.location
 
 
+def needs_of(source: Source, workspace: Workspace) -> tuple[RunSettings, list[str]]:
+    """A spec's settings and pretrained networks, whatever its kind. Its data need not exist yet."""
+    if is_benchmark(source.content):
+        from posesweep.experiments.reid import inputs
+
+        benchmark = inputs.parse(source.content, workspace)
+        return benchmark, inputs.networks(benchmark)
+    ours = source.content.get("task", POSE_TRANSFER) == POSE_TRANSFER
+    content = {**source.content, "data": "."} if ours else source.content
+    spec = checked_spec(Source(source.stem, content), "sweep" if content.get("search") else "train")
+    return spec.study, pose_transfer.networks(spec) if ours else []
+
+
 def stage_for(source: Source, workspace: Workspace, out: str | None) -> dict[str, Any]:
-    """What `posesweep weights` does. The data need not exist yet."""
-    if source.content.get("task", POSE_TRANSFER) != POSE_TRANSFER:
-        return {"paths": []}
-    spec = parse_spec({**source.content, "data": "."})
-    if out:
-        folder = Stored(out if "://" in out else str(Path(out).expanduser().absolute()))
-    else:
-        folder = default_weights_folder(workspace.storage(spec.study.storage).url)
-    return {"paths": stage_weights(folder, pose_transfer.networks(spec))}
+    """What `posesweep weights` does."""
+    settings, networks = needs_of(source, workspace)
+    folder = Stored(absolute(out)) if out else default_weights_folder(workspace.storage(settings.storage).url)
+    return {"paths": stage_weights(folder, networks)}

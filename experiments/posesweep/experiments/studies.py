@@ -3,7 +3,8 @@
 import logging
 import sys
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,12 @@ from posesweep.experiments.inputs import Inputs, locate_inputs
 from posesweep.experiments.logs import log_file, logging_to
 from posesweep.experiments.provenance import code_version, origin_tags
 from posesweep.experiments.results import study_result, write_winner
-from posesweep.experiments.spec import Source, named_modules
+from posesweep.experiments.spec import RunSettings, Source, named_modules
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.platform.errors import UsageError
 from posesweep.platform.execution.cluster import connect, is_shared
 from posesweep.platform.plan import Plan, Stage
-from posesweep.platform.search.ledger import driving, reading
+from posesweep.platform.search.ledger import Ledger, driving, reading
 from posesweep.platform.status import Status, status_of
 from posesweep.platform.storage.code import code_hash, user_code
 from posesweep.platform.storage.folder import Stored
@@ -25,47 +26,44 @@ from posesweep.platform.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
+Watch = Callable[[Status], None] | None
+
 
 def launch(
     source: Source,
     kind: str,
     workspace: Workspace,
-    watch: Callable[[Status], None] | None = None,
+    watch: Watch = None,
     origin: Mapping[str, str] | None = None,
     stored_code: str | None = None,
 ) -> dict[str, Any]:
     """Start the study, or continue the one of the same name, and run it until it ends or is stopped."""
+    if kind == "reid":
+        from posesweep.experiments.reid import study as reid
+
+        return reid.launch(source, workspace, watch, origin, stored_code)
     inputs = locate_inputs(source, kind, workspace, fetch, shared=is_shared())
-    if workspace.local_run(inputs.name).exists():
-        raise UsageError(f"name: {inputs.name} is a local run in this workspace. Give another name=.")
-    with driving(workspace, inputs.name) as ledger, logging_to(log_file(workspace.log(inputs.name))):
-        stored = ledger.plan()
-        if stored:
+    study = inputs.spec.study
+    with opened(workspace, inputs.name, kind) as ledger:
+        if stored := ledger.plan():
             inputs.refuse_changes(stored.spec, stored.stages[0].data_fingerprint)
             if kind == "train" and status_of(ledger, stored, running=False).state == "finished":
                 logger.warning(
                     "%s has finished already, so nothing is trained. Give a new name= to train again.", stored.name
                 )
                 stored_code = stored.code
-        storage = stored.storage if stored else workspace.storage(inputs.spec.study.storage)
-        with connect() as cluster:
-            from posesweep.platform.driver import Driver
 
-            cluster.check(inputs.spec.study.resources)
-            cluster.check_storage(Stored(str(storage.url)))
-            plan = stored or _new_plan(inputs.measured(fetch), kind, workspace, origin or origin_tags())
-            plan = _for_this_launch(plan, inputs, stored_code)
-            version = code_version()
-            if version != plan.code_version:
-                logger.warning("%s was started by posesweep %s, and this is %s.", plan.name, plan.code_version, version)
-            logger.info("%s %s.", "Continuing" if stored else "Starting", plan.name)
-            status = Driver(workspace, ledger, plan, cluster, version, watch).run(partial(write_winner, workspace))
-    return study_result(workspace, status)
+        def planned() -> Plan:
+            plan = stored or _with_stage(new_plan(inputs.name, kind, study, workspace, origin), inputs.measured(fetch))
+            changes = {"resources": study.resources, "locations": inputs.locations, "search": study.search}
+            stage = plan.stages[0].model_copy(update=changes | {"trials": study.trials if study.search else 0})
+            return plan.model_copy(update={"stages": [stage]})
+
+        conclude = partial(write_winner, workspace)
+        return drive(workspace, ledger, planned, study, inputs.spec.content(), stored_code, watch, conclude)
 
 
-def resume(
-    name: str, overrides: Mapping[str, Any], workspace: Workspace, watch: Callable[[Status], None] | None = None
-) -> dict[str, Any]:
+def resume(name: str, overrides: Mapping[str, Any], workspace: Workspace, watch: Watch = None) -> dict[str, Any]:
     """Continue with the spec and the copy of the user's code that the study holds."""
     with reading(workspace, name) as (_, plan):
         if plan.code:
@@ -74,42 +72,85 @@ def resume(
     return launch(Source(name, content), plan.kind, workspace, watch, stored_code=plan.code)
 
 
-def _new_plan(inputs: Inputs, kind: str, workspace: Workspace, origin: Mapping[str, str]) -> Plan:
-    spec = inputs.spec
-    stage = Stage(
-        name="search" if kind == "sweep" else "train",
-        task=spec.task,
-        config={key: value for key, value in spec.values.items() if key not in inputs.location_keys},
-        items=[] if kind == "sweep" else [{}],
-        data_fingerprint=inputs.fingerprint,
-        always_ray_train=kind == "train",
-    )
+@contextmanager
+def opened(workspace: Workspace, name: str, kind: str) -> Iterator[Ledger]:
+    """The study's ledger, locked, with its log file open."""
+    if workspace.local_run(name).exists():
+        raise UsageError(f"name: {name} is a local run in this workspace. Give another name=.")
+    with driving(workspace, name) as ledger, logging_to(log_file(workspace.log(name))):
+        if (stored := ledger.plan()) and stored.kind != kind:
+            raise UsageError(f"name: {name} was made by `posesweep {stored.kind}`. Give another name=.")
+        yield ledger
+
+
+def new_plan(
+    name: str, kind: str, settings: RunSettings, workspace: Workspace, origin: Mapping[str, str] | None
+) -> Plan:
     return Plan(
-        name=inputs.name,
+        name=name,
         uid=uuid.uuid4().hex,
         kind=kind,
-        stages=[stage],
-        storage=workspace.storage(spec.study.storage),
-        experiment=spec.study.experiment,
-        tags={**origin, **inputs.tags},
+        stages=[],
+        storage=workspace.storage(settings.storage),
+        experiment=settings.experiment,
+        tags=dict(origin or origin_tags()),
         code_version=code_version(),
-        baselines=inputs.floors,
     )
 
 
-def _for_this_launch(plan: Plan, inputs: Inputs, code: str | None) -> Plan:
-    """Fill in what may differ from launch to launch."""
-    study = inputs.spec.study
-    if code is None and (files := user_code(named_modules(inputs.spec.content()))):
-        code = f"{plan.location}/code/{code_hash(files)}"
-        if code != plan.code:
-            Stored(code).upload_all(files)
-            if plan.code:
-                logger.warning(
-                    "Your code has changed since %s last ran. Trials use the new code from now on.", plan.name
-                )
-    changes = {"resources": study.resources, "locations": inputs.locations, "search": study.search}
-    stage = plan.stages[0].model_copy(update=changes | {"trials": study.trials if study.search else 0})
-    storage = study.storage.model_copy(update={"url": plan.storage.url})
-    spec, tags = {**inputs.spec.content(), "storage": storage.model_dump()}, plan.tags | study.tags
-    return plan.model_copy(update={"stages": [stage], "storage": storage, "code": code, "spec": spec, "tags": tags})
+def drive(
+    workspace: Workspace,
+    ledger: Ledger,
+    planned: Callable[[], Plan],
+    settings: RunSettings,
+    content: dict[str, Any],
+    stored_code: str | None,
+    watch: Watch,
+    conclude: Callable[[Status], None],
+) -> dict[str, Any]:
+    """`planned` is called only once the cluster has passed its checks, since it may take a while."""
+    stored = ledger.plan()
+    url = (stored.storage if stored else workspace.storage(settings.storage)).url
+    if settings.storage.url not in (None, url):
+        raise UsageError(f"storage.url: {ledger.name} lies in {url}, and cannot move. Give a new name=.")
+    storage = settings.storage.model_copy(update={"url": url})
+    with connect() as cluster:
+        from posesweep.platform.driver import Driver
+
+        cluster.check(settings.resources)
+        cluster.check_storage(Stored(str(url)))
+        plan, version = planned(), code_version()
+        changes = {
+            "storage": storage,
+            "spec": content | {"storage": storage.model_dump()},
+            "tags": plan.tags | settings.tags,
+        }
+        plan = plan.model_copy(update=changes | {"code": stored_code or _copy_user_code(plan, content)})
+        if version != plan.code_version:
+            logger.warning("%s was started by posesweep %s, and this is %s.", plan.name, plan.code_version, version)
+        logger.info("%s %s.", "Continuing" if stored else "Starting", plan.name)
+        status = Driver(workspace, ledger, plan, cluster, version, watch).run(conclude)
+    return study_result(workspace, status)
+
+
+def _with_stage(plan: Plan, inputs: Inputs) -> Plan:
+    stage = Stage(
+        name="search" if plan.kind == "sweep" else "train",
+        task=inputs.spec.task,
+        config={key: value for key, value in inputs.spec.values.items() if key not in inputs.location_keys},
+        items=[] if plan.kind == "sweep" else [{}],
+        data_fingerprint=inputs.fingerprint,
+        always_ray_train=plan.kind == "train",
+    )
+    return plan.model_copy(update={"stages": [stage], "tags": plan.tags | inputs.tags, "baselines": inputs.floors})
+
+
+def _copy_user_code(plan: Plan, content: dict[str, Any]) -> str | None:
+    if not (files := user_code(named_modules(content))):
+        return None
+    location = f"{plan.location}/code/{code_hash(files)}"
+    if location != plan.code:
+        Stored(location).upload_all(files)
+        if plan.code:
+            logger.warning("Your code has changed since %s last ran. Trials use the new code from now on.", plan.name)
+    return location

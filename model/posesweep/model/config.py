@@ -46,9 +46,9 @@ def by_name(base: type[ComponentT], built_in: Mapping[str, type[ComponentT]], de
     return BeforeValidator(lambda value: component(value, base, built_in, default))
 
 
-def _absolute(location: str) -> str:
+def absolute(location: str) -> str:
     return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
-Location = Annotated[str, AfterValidator(_absolute)]
+Location = Annotated[str, AfterValidator(absolute)]
 """A path or a storage URL. Paths become absolute, since workers start in other folders."""

@@ -44,7 +44,7 @@ class Driver:
         self._deadline = float("inf")
 
     def run(self, conclude: Watcher) -> Status:
-        """Run every stage. `conclude` may write YAML files into the study's folder, for its MLflow run."""
+        """Run every stage. `conclude` may write `*.yaml` and `results/*` in the study's folder, for its MLflow run."""
         ledger, plan = self._ledger, self._plan
         stop_file(plan).remove()
         Stored(plan.marker).write(b"")

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, Literal
 
 from posesweep.platform.config import Name, Resources, Settings, StorageConfig
@@ -11,6 +12,7 @@ from posesweep.platform.dotted import assign
 from posesweep.platform.search.config import SearchConfig
 
 FORMAT_VERSION = 1
+MAX_TRIALS = 100_000
 
 
 def digest(content: Any) -> str:
@@ -27,6 +29,8 @@ class Stage(Settings):
     search: SearchConfig | None = None
     trials: int = 0
     items: list[dict[str, Any]] = []
+    labels: list[str] = []
+    """What to call each item."""
     data_fingerprint: str = ""
     locations: dict[str, Any] = {}
     """Config values that say only where inputs lie. They may change between launches, and enter no hash."""
@@ -39,9 +43,12 @@ class Stage(Settings):
     def trial_config(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return assign(self.config, {**self.locations, **params})
 
-    def keyed_items(self) -> dict[str, dict[str, Any]]:
-        """The items by a hash of config and data: what is finished under a hash never runs again."""
-        return {digest([self.task, self.config, item, self.data_fingerprint]): item for item in self.items}
+    def key_of(self, item: Mapping[str, Any]) -> str:
+        """A hash of config and data: what is finished under it never runs again."""
+        return digest([self.task, self.config, item, self.data_fingerprint])
+
+    def keyed_items(self) -> dict[str, tuple[dict[str, Any], str | None]]:
+        return {self.key_of(item): (item, label) for item, label in zip_longest(self.items, self.labels)}
 
 
 class Plan(Settings):
@@ -58,6 +65,8 @@ class Plan(Settings):
     """Where the copy of the user's own code lies."""
     spec: dict[str, Any] = {}
     """What the study was made from; the platform only keeps it."""
+    notes: dict[str, Any] = {}
+    """Whatever else its maker needs to read the results."""
     baselines: dict[str, dict[str, float]] = {}
     """Scores that need no trial, shown beside the trials'."""
 
@@ -91,6 +100,7 @@ class TrialRecord:
     metrics: dict[str, float] = field(default_factory=dict)
     checkpoint: str | None = None
     segments: int = 0
+    label: str | None = None
     reason: str | None = None
     code_version: str = ""
     started: float = 0

@@ -1,7 +1,7 @@
 """What has become of a study, read from its ledger; and asking its driver to stop."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -18,13 +18,15 @@ from posesweep.platform.workspace import Workspace
 class Status:
     plan: Plan
     stage: Stage
-    """The stage that is running, or the last one that ran."""
+    """The first stage with work left, or else the last."""
     trials: list[TrialRecord]
     state: str
     """running, finished, stopped or failed."""
     reason: str | None = None
     run_id: str | None = None
     seconds_left: float | None = None
+    other_trials: Sequence[TrialRecord] = ()
+    """Those of the other stages."""
 
     @property
     def planned(self) -> int:
@@ -54,21 +56,26 @@ class Status:
             "seconds_left": self.seconds_left,
             "best": described(ranking[0]) if ranking else None,
             "trials": [described(trial) for trial in self.trials],
+            "stage": self.stage.name,
+            "other_trials": [asdict(trial) for trial in self.other_trials],
             "floors": self.plan.baselines,
             "tags": self.plan.tags,
         }
 
 
 def status_of(ledger: Ledger, plan: Plan, running: bool) -> Status:
-    stages: Mapping[str, list[TrialRecord]] = {s.name: list(ledger.trials(s.name).values()) for s in plan.stages}
-    stage = next((stage for stage in reversed(plan.stages) if stages[stage.name]), plan.stages[0])
+    stages: Mapping[str, list[TrialRecord]] = {s.name: list(ledger.trials(s).values()) for s in plan.stages}
+    stage = next(
+        (s for s in plan.stages if sum(t.state == "COMPLETE" for t in stages[s.name]) < len(s.items)), plan.stages[-1]
+    )
     trials, attributes = stages[stage.name], ledger.attributes()
     state, reason = attributes.get("ending") or ("stopped", "Its driver was lost.")
     if running:
         state, reason = "running", None
     else:
         trials = [trial if trial.finished else replace(trial, state="PAUSED") for trial in trials]
-    return Status(plan, stage, trials, state, reason, attributes.get("run/parent"))
+    others = [trial for name, records in stages.items() if name != stage.name for trial in records]
+    return Status(plan, stage, trials, state, reason, attributes.get("run/parent"), other_trials=others)
 
 
 def read_status(workspace: Workspace, name: str) -> Status:

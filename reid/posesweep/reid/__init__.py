@@ -1,1 +1,1 @@
-"""Person re-identification."""
+"""Person re-identification: subsets, augmentation, backbones, ranking and statistics, in plain PyTorch."""

@@ -1,4 +1,4 @@
-"""The field's joint and pair files."""
+"""The field's joint and pair files, and other tables."""
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +10,14 @@ from posesweep.model.data.files import bare_name
 from posesweep.model.data.skeleton import JOINT_COUNT
 from posesweep.model.errors import InputError
 
+NO_JOINTS = np.full((JOINT_COUNT, 2), np.nan, dtype=np.float32)
+
 
 def read_joints(path: Path) -> dict[str, np.ndarray]:
     """Joints (18, 2) by bare image name, from rows of `name:keypoints_y:keypoints_x`."""
     poses: dict[str, np.ndarray] = {}
     lines: dict[str, int] = {}
-    for line, (name, *lists) in _rows(path, ("name", "keypoints_x", "keypoints_y")):
+    for line, (name, *lists) in read_rows(path, ("name", "keypoints_x", "keypoints_y")):
         try:
             joints = np.array([text.strip("[]() ").split(",") for text in lists], dtype=np.float32).T
             if joints.shape != (JOINT_COUNT, 2) or np.isinf(joints).any():
@@ -45,7 +47,7 @@ def check_frame(path: Path, poses: Mapping[str, np.ndarray], size: tuple[int, in
 def read_pairs(path: Path, index: Mapping[str, int]) -> np.ndarray:
     """Rows of `from,to` as (N, 2) positions, looked up by bare name in the `index` of images that have joints."""
     lines: dict[tuple[int, int], int] = {}
-    for line, names in _rows(path, ("from", "to")):
+    for line, names in read_rows(path, ("from", "to")):
         for name in names:
             if bare_name(name) not in index:
                 raise InputError(f"{path}, line {line}: {name} is not among this split's images with joints.")
@@ -57,7 +59,7 @@ def read_pairs(path: Path, index: Mapping[str, int]) -> np.ndarray:
     return np.array(list(lines), dtype=np.int32).reshape(-1, 2)
 
 
-def _rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number and the named cells of each row. The header tells the separator."""
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")

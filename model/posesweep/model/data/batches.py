@@ -49,6 +49,15 @@ def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
     return functional.interpolate(images, size, mode="bilinear", antialias=True)
 
 
+def to_images(pixels: np.ndarray, size: tuple[int, int], device: torch.device) -> Tensor:
+    """From uint8 (B, H, W, 3) to (B, 3, *size) in [0, 1]."""
+    return resize(torch.from_numpy(pixels).to(device, non_blocking=True).permute(0, 3, 1, 2) / 255, size)
+
+
+def to_pixels(images: Tensor) -> np.ndarray:
+    return (images.clamp(0, 1) * 255).round().to(torch.uint8).permute(0, 2, 3, 1).cpu().numpy()
+
+
 @dataclass(frozen=True)
 class Loader:
     data: PreparedData
@@ -57,8 +66,7 @@ class Loader:
     device: torch.device
 
     def images(self, positions: np.ndarray) -> Tensor:
-        pixels = torch.from_numpy(self.data.images[positions]).to(self.device, non_blocking=True)
-        return resize(pixels.permute(0, 3, 1, 2) / 255, self.size)
+        return to_images(self.data.images[positions], self.size, self.device)
 
     def batch(self, pairs: np.ndarray, flip: np.ndarray | None = None) -> Batch:
         """The pairs (B, 2); where `flip` is true, both of a pair's images are mirrored."""

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from posesweep.model.data.annotations import check_frame, read_joints, read_pairs
-from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, read_rgb
+from posesweep.model.data.annotations import NO_JOINTS, check_frame, read_joints, read_pairs
+from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, read_rgb
 from posesweep.model.data.parsing import SCHEMES, check_scheme, layout_from_skeleton, read_parsing
 from posesweep.model.data.prepared import (
     Record,
@@ -22,11 +22,12 @@ from posesweep.model.data.prepared import (
     refuse_existing,
     write_prepared,
 )
-from posesweep.model.data.skeleton import JOINT_COUNT
 from posesweep.model.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+DATASET = "market-1501"
+JUNK = -1
 SIZE = (128, 64)
 MAX_ARCHIVE_BYTES = 20 * 2**30
 _NAME = re.compile(r"(-1|\d{1,9})_c(\d+)s\d+_\d+_\d+")
@@ -35,7 +36,6 @@ _SPLIT_FOLDERS = {
     "gallery": ("bounding_box_test", "gallery", "test"),
     "query": ("query",),
 }
-_NO_JOINTS = np.full((JOINT_COUNT, 2), np.nan, dtype=np.float32)
 
 
 def prepare_market(
@@ -59,6 +59,8 @@ def prepare_market(
         paths, records = _read_records(root, annotations, tables)
         held_out = choose_validation((r.identity for r in records if r.split == "train"), validation_share)
         train_pairs = _pairs(records, "train", _table(tables, "pairs", "train"))
+        if not len(train_pairs):
+            raise InputError(f"{annotations}: no training identity has two images with both shoulders and both hips.")
         test_pairs = _pairs(records, "gallery", _table(tables, "pairs", "test"))
         records = [
             replace(r, split="validation") if r.split == "train" and r.identity in held_out else r for r in records
@@ -81,8 +83,16 @@ def prepare_market(
             return read_rgb(path, SIZE), parts
 
         source = f"maps:{parsing_scheme}" if parsing else "skeleton"
-        description = {"dataset": "market-1501", "synthetic": False, "parsing": source}
+        description = {"dataset": DATASET, "synthetic": False, "parsing": source}
         return write_prepared(out, records, map(pixels, paths, records), SIZE, train_pairs, test_pairs, description)
+
+
+def parse_name(name: str, origin: object) -> tuple[int, int]:
+    """Identity and camera, from a file's name and never from its folders."""
+    match = _NAME.fullmatch(bare_name(name))
+    if match is None:
+        raise InputError(f"{origin} is not named like Market-1501's images (0002_c1s1_000451_03.jpg).")
+    return int(match[1]), int(match[2])
 
 
 @contextmanager
@@ -120,11 +130,8 @@ def _read_records(root: Path, annotations: Path, tables: list[Path]) -> tuple[li
                     "%s has no row for %d images, such as %s: they enter no pair.", table, len(unlisted), unlisted[0]
                 )
         for name, path in sorted(files.items()):
-            match = _NAME.fullmatch(name)
-            if match is None:
-                raise InputError(f"{path} is not named like Market-1501's images (0002_c1s1_000451_03.jpg).")
             paths.append(path)
-            records.append(Record(name, int(match[1]), int(match[2]), split, poses.get(name, _NO_JOINTS)))
+            records.append(Record(name, *parse_name(name, path), split, poses.get(name, NO_JOINTS)))
     trained = {record.identity for record in records if record.split == "train" and record.identity > 0}
     if leaked := trained & {record.identity for record in records if record.split != "train"}:
         raise InputError(f"{root}: identity {min(leaked):04d} is in both the training and the test images.")
@@ -151,7 +158,7 @@ def _table(tables: list[Path], kind: str, side: str) -> Path | None:
 
 
 def _pairs(records: list[Record], split: str, table: Path | None) -> np.ndarray:
-    positions = [i for i, record in enumerate(records) if record.split == split and record.joints is not _NO_JOINTS]
+    positions = [i for i, record in enumerate(records) if record.split == split and record.joints is not NO_JOINTS]
     if table is None:  # Identity -1 is junk and 0000 a distractor: neither is one person.
         logger.info("There is no pair list for the %s images, so every pair within an identity is taken.", split)
         return pairs_within_identities(records, (i for i in positions if records[i].identity > 0))

@@ -54,6 +54,23 @@ class PreparedData:
         """Each image's name, camera, split and caption."""
         return list(json.loads((self.folder / "records.json").read_bytes()))
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """What runs record of their data."""
+        described = {key: self.manifest[key] for key in ("dataset", "parsing")}
+        return described | {"synthetic": str(self.manifest["synthetic"]).lower(), "data_fingerprint": self.fingerprint}
+
+    @cached_property
+    def cameras(self) -> np.ndarray:
+        return np.array([record["camera"] for record in self.records])
+
+    def positions(self, *splits: str) -> np.ndarray:
+        return np.flatnonzero([record["split"] in splits for record in self.records])
+
+    def qualified_names(self, positions: np.ndarray) -> list[str]:
+        """Names that hold across prepared copies of one data set."""
+        return [f"{self.manifest['dataset']}/{self.records[position]['name']}" for position in positions]
+
     def _array(self, name: str) -> np.ndarray:
         path = self.folder / f"{name}.npy"
         try:
@@ -105,9 +122,6 @@ def write_prepared(
         "pairs_validation": train_pairs[(splits[train_pairs] == "validation").all(axis=1)],
         "pairs_test": test_pairs,
     }
-    for split in ("train", "validation"):
-        if not len(arrays[f"pairs_{split}"]):
-            raise InputError(f"No {split} identity has a pair: two images that show both shoulders and both hips.")
     listing = json.dumps(
         [{"name": r.name, "camera": r.camera, "split": r.split, "caption": r.caption} for r in records]
     )

@@ -16,13 +16,13 @@ from posesweep.model.errors import InputError
 ALEXNET = "alexnet"
 
 
-def _tagged(name: str) -> str:
+def tagged(name: str) -> str:
     if not re.fullmatch(r"\w+\.[\w-]+", name):
         raise ValueError(f"give a timm name with its weights' tag, such as resnet50.a1_in1k, not {name!r}")
     return name
 
 
-NetworkName = Annotated[str, AfterValidator(_tagged)]
+NetworkName = Annotated[str, AfterValidator(tagged)]
 
 
 def _origin(network: str) -> str:

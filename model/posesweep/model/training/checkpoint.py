@@ -30,11 +30,15 @@ def write_checkpoint(
     write_document(folder / DOCUMENT, document)
 
 
-def load_networks(folder: Path, networks: Mapping[str, nn.Module]) -> dict[str, Any]:
-    """Load the weights, and return the checkpoint's document."""
+def read_checkpoint(folder: Path) -> dict[str, Any]:
     if not (folder / DOCUMENT).is_file():
         raise InputError(f"{folder} is not a checkpoint: it has no {DOCUMENT}.")
-    document = read_document(folder / DOCUMENT)
+    return read_document(folder / DOCUMENT)
+
+
+def load_networks(folder: Path, networks: Mapping[str, nn.Module]) -> dict[str, Any]:
+    """Load the weights, and return the checkpoint's document."""
+    document = read_checkpoint(folder)
     for name, network in networks.items():
         try:
             network.load_state_dict(_read(folder / f"{name}.safetensors"))

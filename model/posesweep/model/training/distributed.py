@@ -33,15 +33,13 @@ def descend(loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
     optimizer.step()
 
 
-def synchronise_batch_norm(network: nn.Module, device: torch.device) -> nn.Module:
-    if world_size() == 1:
-        return network
-    if device.type == "cuda":
-        return nn.SyncBatchNorm.convert_sync_batchnorm(network)
-    for module in network.modules():
-        if type(module) is nn.BatchNorm2d:
-            module.__class__ = _CpuSyncBatchNorm
-    return network
+def synchronise_batch_norm(network: nn.Module, device: torch.device) -> None:
+    if world_size() > 1 and device.type == "cuda":
+        nn.SyncBatchNorm.convert_sync_batchnorm(network)  # It replaces the children in place.
+    elif world_size() > 1:
+        for module in network.modules():
+            if type(module) is nn.BatchNorm2d:
+                module.__class__ = _CpuSyncBatchNorm
 
 
 class _MeanOverWorkers(torch.autograd.Function):

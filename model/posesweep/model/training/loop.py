@@ -22,7 +22,6 @@ class LoopConfig(Config):
     seed: int = Field(0, ge=0, lt=2**32)
     steps: PositiveInt = 100_000
     batch_size: PositiveInt = Field(16, description="The global batch, shared among the workers.")
-    decay_from: float = Field(0.5, ge=0, le=1, description="The share of `steps` after which rates fall linearly to 0.")
     log_every: PositiveInt = Field(100, description="Losses are logged as their mean over this many steps.")
     checkpoint_every: PositiveInt = Field(1000, description="Validations and stops also write a checkpoint.")
 
@@ -36,8 +35,11 @@ class Learner(Protocol):
     optimizers: dict[str, torch.optim.Optimizer]
     validate_every: int
 
-    def initialise(self) -> None:
-        """Called when there is no checkpoint to continue from."""
+    def start(self, restored: dict[str, Any] | None) -> None:
+        """Called first, with the document of the checkpoint that the run continues from, if any."""
+
+    def rate_factor(self, step: int) -> float:
+        """Of the learning rates, for the update that follows `step` finished ones."""
 
     def batch(self, step: int, share: slice) -> Any:
         """This worker's share of the global batch of a step."""
@@ -45,16 +47,11 @@ class Learner(Protocol):
     def step(self, batch: Any) -> dict[str, Tensor]:
         """Update the networks, and return the named losses."""
 
-    def validate(self) -> tuple[dict[str, float], Image]:
+    def validate(self) -> tuple[dict[str, float], Image | None]:
         """Metrics and a sample sheet."""
 
     def describe(self) -> dict[str, Any]:
         """What a checkpoint records of how it was made."""
-
-
-def learning_rate_factor(step: int, config: LoopConfig) -> float:
-    """For the update that follows `step` finished ones."""
-    return min(1.0, (config.steps - step) / max(1.0, (1 - config.decay_from) * config.steps))
 
 
 class _LossWindow:
@@ -84,27 +81,28 @@ def train(learner: Learner, config: LoopConfig, context: RunContext) -> None:
     size = config.batch_size // context.world_size
     share = slice(context.rank * size, (context.rank + 1) * size)
     rates = [group["lr"] for optimizer in learner.optimizers.values() for group in optimizer.param_groups]
-    step, window = 0, _LossWindow({}, context.device)
+    step, window, document = 0, _LossWindow({}, context.device), None
     if checkpoint := context.restore():
         document = load_networks(checkpoint, learner.networks)
-        load_optimizers(checkpoint, learner.optimizers)
         step, window = document["step"], _LossWindow(document["loss_sums"], context.device)
-    else:
-        learner.initialise()
+        if step < config.steps:
+            load_optimizers(checkpoint, learner.optimizers)
+    learner.start(document)
     groups = [group for optimizer in learner.optimizers.values() for group in optimizer.param_groups]
 
     def save() -> None:
         document = {**learner.describe(), "step": step, "loss_sums": window.read(step)}
         with context.save(step) as folder:
             if context.rank == 0:
-                write_checkpoint(folder, learner.networks, learner.optimizers, document)
+                # A finished run has no use for the optimizers, which are two thirds of a checkpoint.
+                write_checkpoint(folder, learner.networks, learner.optimizers if step < config.steps else {}, document)
 
     saved_step, timed_from, clock = step, step, time.perf_counter()
     while not context.should_stop(step, config.steps) and step < config.steps:
         # Reseeding each step gives a resumed run the random numbers of an uninterrupted one.
         torch.manual_seed(int(np.random.SeedSequence([config.seed, step, context.rank]).generate_state(1)[0]))
         for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = rate * learning_rate_factor(step, config)
+            group["lr"] = rate * learner.rate_factor(step)
         window.add(learner.step(learner.batch(step, share)))
         step += 1
 
@@ -119,7 +117,8 @@ def train(learner: Learner, config: LoopConfig, context: RunContext) -> None:
             started = time.perf_counter()
             if context.rank == 0:
                 metrics, sheet = learner.validate()
-                context.log_image(step, "samples", sheet)
+                if sheet:
+                    context.log_image(step, "samples", sheet)
                 context.log(step, _finite(metrics, step))
             clock += time.perf_counter() - started
         if validating or step % config.checkpoint_every == 0:

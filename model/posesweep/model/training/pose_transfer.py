@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
 from PIL.Image import Image
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
-from torch import Tensor, nn
+from torch import Tensor
 
 from posesweep.model.config import Config, Location
 from posesweep.model.context import RunContext
 from posesweep.model.data.batches import Batch, Loader, draw_positions
 from posesweep.model.data.prepared import PreparedData
+from posesweep.model.data.subsets import Subset
 from posesweep.model.errors import InputError
 from posesweep.model.losses.config import LossConfig
 from posesweep.model.losses.terms import Term, TermTools, discriminator_loss, gradient_norm
@@ -24,9 +25,11 @@ from posesweep.model.networks.features import FeatureNetwork, load_features
 from posesweep.model.networks.layers import Norm
 from posesweep.model.networks.registry import AnyDiscriminator, AnyGenerator
 from posesweep.model.networks.weights import Weights
-from posesweep.model.training.checkpoint import load_networks
-from posesweep.model.training.distributed import descend, synchronise_batch_norm
+from posesweep.model.precision import Precision, autocast, compute_dtype
+from posesweep.model.training.checkpoint import load_networks, read_checkpoint
+from posesweep.model.training.distributed import descend
 from posesweep.model.training.loop import LoopConfig, train
+from posesweep.model.training.placement import place
 from posesweep.model.training.sheets import sample_sheet
 
 Fetch = Callable[[str], Path]
@@ -43,11 +46,13 @@ class PoseTransferConfig(LoopConfig):
     data: Location = Field(description="Prepared data: a folder or a storage URL.")
     weights: Location | None = Field(None, description="A folder of pretrained files. Default: download them.")
     init_from: Location | None = Field(None, description="A run or checkpoint whose networks this one starts from.")
+    subset: Subset | None = Field(None, description="Train on this `share` (percent) of the images, drawn by `seed`.")
+    decay_from: float = Field(0.5, ge=0, le=1, description="The share of `steps` after which rates fall linearly to 0.")
     size: tuple[PositiveInt, PositiveInt] = Field((128, 64), description="Height and width of the images.")
     pose_sigma: PositiveFloat = Field(6, description="The heatmaps' sigma, in pixels at `size`.")
     flip: bool = Field(False, description="Mirror half of the training pairs.")
     norm: Norm = "batch"
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
+    precision: Precision = Field(
         "auto", description="`auto` is bfloat16 where the hardware has it. Scores are always float32."
     )
     generator: AnyGenerator = DsatConfig()
@@ -62,19 +67,33 @@ class PoseTransferConfig(LoopConfig):
         self.validation.check_size(self.size)
         return self
 
+    def rate_factor(self, step: int) -> float:
+        return min(1.0, (self.steps - step) / max(1.0, (1 - self.decay_from) * self.steps))
+
     def networks(self) -> list[str]:
         """The pretrained networks that a run needs."""
         return list(dict.fromkeys([self.loss.network, *self.validation.networks()]))
 
 
-def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision == "auto":
-        if device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = torch.cpu._is_avx512_bf16_supported()
-        return torch.bfloat16 if native else torch.float32
-    return torch.bfloat16 if precision == "bfloat16" else torch.float32
+def training_pairs(data: PreparedData, subset: Subset | None) -> np.ndarray:
+    pairs = data.pairs("train")
+    if subset:
+        pairs = pairs[np.isin(pairs, subset.kept(data)).all(axis=1)]
+    if not len(pairs):
+        which = f" at share {subset.share:g}% and seed {subset.seed}" if subset else ""
+        raise InputError(f"data: {data.folder} has no training pair{which}: two images of one person, with joints.")
+    return pairs
+
+
+def generator_settings(checkpoint: Path, may_import: bool) -> PoseTransferConfig:
+    """The part of a checkpoint's config that generating needs. A stranger's checkpoint must not choose code to run."""
+    stored = read_checkpoint(checkpoint)["config"]
+    if "generator" not in stored:
+        raise InputError(f"{checkpoint} holds no generator.")
+    if ":" in stored["generator"]["name"] and not may_import:
+        raise InputError(f"{checkpoint} names outside code, {stored['generator']['name']}, which is not imported.")
+    settings = {key: stored[key] for key in ("data", "size", "pose_sigma", "norm", "generator")}
+    return PoseTransferConfig.model_validate(settings | {"validation": {"distance": "feature_distance"}})
 
 
 class Gan:
@@ -85,10 +104,10 @@ class Gan:
         self.dtype = compute_dtype(config.precision, device)
         self.weights = Weights(config.weights, fetch)
         self.loader = Loader(PreparedData(fetch(config.data)), config.size, config.pose_sigma, device)
-        self.pairs = self.loader.data.pairs("train")
+        self.pairs = training_pairs(self.loader.data, config.subset)
         torch.manual_seed(config.seed)
-        self.generator = self._placed(config.generator.build(config.norm))
-        self.discriminator = self._placed(config.discriminator.build(config.norm))
+        self.generator = place(config.generator.build(config.norm), device)
+        self.discriminator = place(config.discriminator.build(config.norm), device)
         self.networks = {"generator": self.generator, "discriminator": self.discriminator}
 
     def batch(self, step: int, share: slice) -> Batch:
@@ -97,16 +116,20 @@ class Gan:
         flip = np.random.default_rng([config.seed, step, 1]).random(config.batch_size) < 0.5
         return self.loader.batch(self.pairs[positions[share]], flip[share] if config.flip else None)
 
-    def initialise(self) -> None:
-        if self.config.init_from:
-            load_networks(self.weights.fetch(self.config.init_from), self.networks)
+    def start(self, restored: dict[str, Any] | None) -> None:
+        if restored is None and self.config.init_from:
+            restored = load_networks(self.weights.fetch(self.config.init_from), self.networks)
+        # What the weights have seen, through every run before this one: the Re-ID benchmark checks it for leaks.
+        earlier = restored.get("training_images") if restored else []
+        own = self.loader.data.qualified_names(np.unique(self.pairs))
+        self.training_images = None if earlier is None else sorted({*earlier, *own})
 
     def generate(self, batch: Batch) -> Tensor:
-        with self._autocast():
+        with autocast(self.device, self.dtype):
             return self.generator(batch).float()
 
     def discriminate(self, images: Tensor, batch: Batch) -> Tensor:
-        with self._autocast():
+        with autocast(self.device, self.dtype):
             return self.discriminator(images, batch).float()
 
     def build_terms(self, names: Iterable[str]) -> dict[str, Term]:
@@ -116,13 +139,6 @@ class Gan:
     def _loss_features(self, layer: str) -> FeatureNetwork:
         name = self.config.loss.network
         return load_features(name, self.weights.path(name), (layer,), self.device, self.dtype)
-
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
-
-    def _placed(self, network: nn.Module) -> nn.Module:
-        network = network.to(self.device).to(memory_format=torch.channels_last)
-        return synchronise_batch_norm(network, self.device)
 
 
 class GanLearner(Gan):
@@ -138,6 +154,9 @@ class GanLearner(Gan):
             name: torch.optim.Adam(network.parameters(), rates[name], adam.betas, fused=True)
             for name, network in self.networks.items()
         }
+
+    def rate_factor(self, step: int) -> float:
+        return self.config.rate_factor(step)
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         generated = self.generate(batch)
@@ -166,6 +185,7 @@ class GanLearner(Gan):
             "config": self.config.model_dump(mode="json"),
             "data": data,
             "precision": str(self.dtype).removeprefix("torch."),
+            "training_images": self.training_images,
             "protocol": self.validator.protocol(),
         }
 

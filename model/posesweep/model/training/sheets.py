@@ -1,11 +1,10 @@
 """Sample sheets, to judge a generator by eye."""
 
 import numpy as np
-import torch
 from PIL import Image, ImageColor, ImageDraw
 from torch import Tensor
 
-from posesweep.model.data.batches import Batch
+from posesweep.model.data.batches import Batch, to_pixels
 from posesweep.model.data.skeleton import BONES, rescale
 
 _MARGIN, _GAP, _MIN_HEIGHT = 64, 2, 128
@@ -34,8 +33,7 @@ def sample_sheet(batch: Batch, generated: Tensor) -> Image.Image:
 
 
 def _pictures(images: Tensor) -> list[Image.Image]:
-    pixels = (images.clamp(0, 1) * 255).round().to(torch.uint8).permute(0, 2, 3, 1).cpu().numpy()
-    return [Image.fromarray(image) for image in pixels]
+    return [Image.fromarray(image) for image in to_pixels(images)]
 
 
 def _stick_figure(joints: np.ndarray, width: int, height: int) -> Image.Image:

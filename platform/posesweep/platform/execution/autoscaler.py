@@ -4,12 +4,11 @@ import time
 
 import ray
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
-
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 from posesweep.platform.config import Resources
 
-_SILENCE_SECONDS = 12  # An autoscaler reports every five seconds.
+_SILENCE_SECONDS = 20  # An autoscaler reports every five seconds, unless it is busy launching.
 
 
 def could_be_added(resources: Resources) -> bool:
@@ -24,7 +23,7 @@ def could_be_added(resources: Resources) -> bool:
                 reports.add(state.autoscaler_state_version)
                 last_report = time.monotonic()
             # The first report is older than our request, and the second may have been under way.
-            if len(reports) > 2 or group.wait(0.25):
+            if len(reports) > 2 or (len(reports) == 2 and state.pending_instance_requests) or group.wait(0.25):
                 return True
         return False
     finally:

@@ -92,7 +92,8 @@ class Dispatcher:
         record = self.ledger.claim(self._code_version)
         self._attempts[ticket] = _Attempt(record.key, frozenset(self.nodes))
         self._track(record)
-        logger.info("Trial %d %s.", record.number, "continues" if record.step else "starts")
+        which = f"{record.number} ({record.label})" if record.label else record.number
+        logger.info("Trial %s %s.", which, "continues" if record.step else "starts")
         return Assignment(
             ticket=ticket,
             task=self.stage.task,

@@ -53,15 +53,17 @@ class Ledger:
         optuna.create_study(storage=self.storage, study_name=self.name, load_if_exists=True)
         self.set_attribute("plan", plan.model_dump(mode="json"))
 
-    def trials(self, stage: str) -> dict[str, TrialRecord]:
-        """A stage's trials by key. Of an item that failed and ran again, the last attempt."""
+    def trials(self, stage: Stage) -> dict[str, TrialRecord]:
+        """A stage's trials by key. Of an item that failed and ran again, the last attempt; of dropped items, none."""
         try:
-            study_id = self.storage.get_study_id_from_name(f"{self.name}/{stage}")
+            study_id = self.storage.get_study_id_from_name(f"{self.name}/{stage.name}")
         except KeyError:
             return {}
         attributes = self.attributes()
         records = (_record(trial) for trial in self.storage.get_all_trials(study_id, deepcopy=False))
-        return {r.key: replace(r, run_id=attributes.get(f"run/{stage}/{r.key}")) for r in records if r}
+        items = stage.keyed_items()
+        current = (record for record in records if record and (stage.search or record.key in items))
+        return {r.key: replace(r, run_id=attributes.get(f"run/{stage.name}/{r.key}")) for r in current}
 
 
 def _record(trial: FrozenTrial) -> TrialRecord | None:
@@ -108,7 +110,7 @@ class StageLedger:
             pruner=_pruner(stage.search.pruner) if stage.search else None,
             load_if_exists=True,
         )
-        self.records = ledger.trials(stage.name)
+        self.records = ledger.trials(stage)
         stored = self._study.get_trials(deepcopy=False)
         self._open = {t.number: optuna.Trial(self._study, t._trial_id) for t in stored if not t.state.is_finished()}
         self._blank = [number for number in self._open if "record" not in stored[number].user_attrs]
@@ -134,11 +136,13 @@ class StageLedger:
             trial = self._open[self._blank.pop(0)] if self._blank else self._study.ask()
             self._open[trial.number] = trial
             if self.stage.search:
-                key, params = f"{trial.number:06d}", propose(trial, self.stage.search)
+                key, params, label = f"{trial.number:06d}", propose(trial, self.stage.search), None
             else:
                 key = self._new_items.pop(0)
-                params = self._items[key]
-            record = TrialRecord(self.stage.name, trial.number, key, "RUNNING", params, started=time.time())
+                params, label = self._items[key]
+            record = TrialRecord(
+                self.stage.name, trial.number, key, "RUNNING", params, label=label, started=time.time()
+            )
         return self.store(replace(record, state="RUNNING", code_version=code_version))
 
     def store(self, record: TrialRecord) -> TrialRecord:

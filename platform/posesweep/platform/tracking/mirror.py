@@ -48,7 +48,7 @@ class Mirror:
         self._runs: dict[str, _Run] = {}
         self._find_runs()
         # A study of a single run needs no parent.
-        self._has_parent = any(stage.search for stage in plan.stages) or sum(len(s.items) for s in plan.stages) > 1
+        self._has_parent = any(stage.search for stage in plan.stages) or any(stage.labels for stage in plan.stages)
 
     def _find_experiment(self, workspace: Workspace) -> str:
         name = self._plan.experiment
@@ -90,7 +90,7 @@ class Mirror:
         return self._run("parent", self._plan.name, 0, {"code_version": self._plan.code_version})
 
     def everything(self, status: Status) -> None:
-        for stage in self._stages:
+        for stage in self._plan.stages:
             for record in self._ledger.trials(stage).values():
                 self.trial(record if record.finished else replace(record, state="PAUSED"))
         self.study(status)
@@ -114,14 +114,14 @@ class Mirror:
         search = self._plan.stages[0].search
         params = flatten({"search": search.model_dump(mode="json", exclude={"max_failures"})}) if search else {}
         self._client.log_batch(run.id, points, _params(params) if run.state is None else [], _tags(tags))
-        for file in self._files.glob("*.yaml") if status else ():
+        for file in [*self._files.glob("*.yaml"), *self._files.glob("results/*")] if status else ():
             self._client.log_artifact(run.id, str(file))
         run.state = state
         self._set_status(run, _STUDY_STATUS[state], None)
 
     def trial(self, record: TrialRecord) -> None:
         plan, stage = self._plan, self._stages[record.stage]
-        name = f"{plan.name}-{record.number}" if self._has_parent else plan.name
+        name = f"{plan.name}-{record.label or record.number}" if self._has_parent else plan.name
         nesting = {"mlflow.parentRunId": self._parent().id} if self._has_parent else {}
         run = self._run(f"{record.stage}/{record.key}", name, record.started, {"trial": str(record.number), **nesting})
         status = _TRIAL_STATUS[record.state]

@@ -112,8 +112,10 @@ def _catch_up(workspace: Workspace, url: str) -> dict[str, str]:
 def _view(status: Status) -> str:
     """A saved view. The UI shows no param or metric as a column unless it is asked to."""
     search = status.stage.search
-    searched = flatten(status.trials[0].params) if status.trials else {}
+    searched = flatten(status.trials[0].params) if status.trials and search else {}
     scores = {name for floor in status.plan.baselines.values() for name in floor} - {search and search.objective}
+    if not scores and status.trials:
+        scores = {name for name in status.trials[0].metrics if not name.startswith("loss/")}
     columns = [
         *(f"metrics.`{name}`" for name in ("objective", *sorted(scores))),
         *(f"params.`{name}`" for name in searched),

@@ -1,0 +1,13 @@
+# The 20% column of Table 4 on 2 cores.
+data: null  # Give data=DIR, made by `posesweep prepare market`.
+shares: [20]
+seeds: [0, 1, 2]
+backbones:
+  resnet50: {name: resnet50.a1_in1k}
+  inception-v2: {name: inception_v2, seeds: [0]}
+arms:
+  none: {}
+  ordinary: {augment: true}
+  dsat: {generator: market-cpu, overrides: {steps: 4500, validation: {every: 4500}}}
+training: {recipe: softmax, size: [128, 64], batch_size: 32, steps: 600, learning_rate: 1e-3, log_every: 20, checkpoint_every: 200}
+resources: {cpus: 1}

@@ -1,0 +1,1 @@
+"""The Re-ID augmentation benchmark, as a study of three stages: generators, their images, and the cells."""

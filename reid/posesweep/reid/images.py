@@ -1,0 +1,99 @@
+"""The task that makes a filling's images: with one of our generators, or by collecting anyone's from a folder."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import model_validator
+
+from posesweep.model.config import Config, Location
+from posesweep.model.context import RunContext
+from posesweep.model.data.batches import Loader, to_pixels
+from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, read_rgb
+from posesweep.model.data.prepared import PreparedData
+from posesweep.model.errors import InputError
+from posesweep.model.formats import write_document
+from posesweep.model.training.checkpoint import load_networks, read_checkpoint
+from posesweep.model.training.pose_transfer import generator_settings
+from posesweep.model.training.sheets import sample_sheet
+from posesweep.reid.filling import Filling
+
+_BATCH = 64
+
+
+class ImagesConfig(Config):
+    data: Location
+    filling: Filling
+    checkpoint: Location | None = None
+    folder: Location | None = None
+    may_import: bool = False
+    """Whether the checkpoint may name a generator from outside posesweep: true for those that the study trains."""
+    content: str = ""
+    """A hash of an outside checkpoint or folder, so that a changed one is not mistaken for finished work."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.checkpoint is None) == (self.folder is None):
+            raise ValueError("give either checkpoint or folder")
+        return self
+
+
+def output_name(order: int) -> str:
+    return f"{order:06d}"
+
+
+def refuse_leaks(checkpoint: Path, data: PreparedData, filling: Filling) -> None:
+    seen = read_checkpoint(checkpoint).get("training_images")
+    if seen is None:
+        raise InputError(f"{checkpoint} does not record what it was trained on, so a leak cannot be ruled out.")
+    forbidden = np.setdiff1d(np.arange(len(data.identities)), filling.allowed_for_generator(data))
+    if leaked := sorted(set(seen) & set(data.qualified_names(forbidden))):
+        raise InputError(
+            f"{checkpoint} was trained on {len(leaked)} images that are withheld or test images at share "
+            f"{filling.share:g}% and seed {filling.seed}, such as {leaked[0]}. Name its spec as `generator` instead, "
+            "and the study trains it on the kept images."
+        )
+
+
+def ordered_files(folder: Path, count: int) -> list[Path]:
+    files = index_by_name(find_files(folder, IMAGE_SUFFIXES))
+    if missing := [name for name in map(output_name, range(count)) if name not in files]:
+        raise InputError(
+            f"{folder} lacks {len(missing)} of the {count} images in its pair list, such as {missing[0]}.png."
+        )
+    return [files[output_name(order)] for order in range(count)]
+
+
+def run(config: ImagesConfig, context: RunContext) -> None:
+    """Saves `images.npy` and `sources.npy` as step 1."""
+    if context.restore():
+        return
+    data = PreparedData(context.fetch(config.data))
+    orders = config.filling.orders(data)
+    if config.checkpoint:
+        images = _generate(context.fetch(config.checkpoint), data, config, orders.pairs, context)
+    else:
+        images = np.stack(
+            [read_rgb(f, data.size) for f in ordered_files(context.fetch(str(config.folder)), len(orders.pairs))]
+        )
+    context.log(1, {"images": len(images), "identities_without_source": orders.identities_without_source})
+    with context.save(1) as folder:
+        np.save(folder / "images.npy", images)
+        np.save(folder / "sources.npy", orders.pairs[:, 0])
+        write_document(folder / "images.json", {"filling": config.filling.model_dump(), "data": data.fingerprint})
+
+
+@torch.no_grad()
+def _generate(
+    checkpoint: Path, data: PreparedData, config: ImagesConfig, pairs: np.ndarray, context: RunContext
+) -> np.ndarray:
+    refuse_leaks(checkpoint, data, config.filling)
+    trained = generator_settings(checkpoint, config.may_import)
+    generator = trained.generator.build(trained.norm).to(context.device).to(memory_format=torch.channels_last).eval()
+    load_networks(checkpoint, {"generator": generator})
+    loader = Loader(data, trained.size, trained.pose_sigma, context.device)
+    shown = loader.batch(pairs[:12])
+    context.log_image(1, "samples", sample_sheet(shown, generator(shown)))
+    chunks = np.split(pairs, range(_BATCH, len(pairs), _BATCH))
+    return np.concatenate([to_pixels(generator(loader.batch(chunk))) for chunk in chunks])

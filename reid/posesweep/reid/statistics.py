@@ -1,0 +1,31 @@
+"""Means over seeds with their 95% intervals, and what a difference amounts to."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+
+def summarise(values: Sequence[float]) -> dict[str, Any]:
+    """The mean and Student's interval; one value has no interval."""
+    mean = float(np.mean(values))
+    if len(values) < 2:
+        return {"mean": mean, "low": None, "high": None, "seeds": 1}
+    half = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return {"mean": mean, "low": mean - half, "high": mean + half, "seeds": len(values)}
+
+
+def paired_difference(arm: Mapping[int, float], control: Mapping[int, float]) -> dict[str, Any] | None:
+    """Over the seeds that both have: a seed fixes the subset, whose luck then cancels."""
+    differences = [arm[seed] - control[seed] for seed in arm if seed in control]
+    if not differences:
+        return None
+    summary = summarise(differences)
+    if summary["low"] is None:
+        verdict = "one seed cannot tell"
+    else:
+        verdict = (
+            "better" if summary["low"] > 0 else "worse" if summary["high"] < 0 else "not distinguishable from zero"
+        )
+    return summary | {"verdict": verdict}
