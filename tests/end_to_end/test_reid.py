@@ -49,6 +49,10 @@ def test_a_dry_run_lists_the_work_which_backbones_share(benchmark):
         stages = [item["stage"] for item in benchmark(*overrides, dry_run=True)["work"]]
         return [stages.count(stage) for stage in ("generators", "images", "cells")]
 
+    def keys(*overrides):
+        return [cell["key"] for cell in benchmark(*overrides, dry_run=True)["cells"]]
+
+    assert keys() == keys("training.checkpoint_every=7") and not set(keys()) & set(keys("training.steps=7"))
     assert counts() == [2, 2, 10]
     assert counts("backbones.other={name: resnet10t, pretrained: false, seeds: [0]}") == [2, 2, 15]
     assert counts("shares=[40,60]") == [4, 4, 12] and counts("shares=[40,60]", "protocol=paper") == [2, 4, 12]
@@ -69,14 +73,23 @@ def test_anyones_images_go_in_through_the_exported_lists(benchmark, tmp_path):
     with pytest.raises(ValueError, match="lacks 43 of the 43 images"):
         benchmark(*grid, local=True)
     for row in csv.DictReader(pairs.open()):
-        assert row["from"] in allowed.read_text()
         Image.new("RGB", (64, 128), "red").save(pairs.with_name(row["output"]))
+    assert len(allowed.read_text().split()) == 1 + 15 * 6, "the validation identities stay out"
+    with pytest.raises(ValueError, match="A list holds for one data set, protocol and fill"):
+        benchmark(*grid[:4], grid[5], local=True)
     first = benchmark(*grid, local=True)
     assert [cell["state"] for cell in first["cells"]] == ["COMPLETE"] * 2
     assert "PAPER'S PROTOCOL" in Path(first["paths"][2]).read_text()
-    Image.new("RGB", (64, 128), "blue").save(pairs.with_name("000000.png"))
+    Image.new("RGB", (64, 128), "blue").save(pairs.with_name(row["output"]))
     again = api.resume(first["name"], workspace=tmp_path / "w")
     assert [a["key"] == b["key"] for a, b in zip(first["cells"], again["cells"], strict=True)] == [True, False]
+
+
+def test_a_diverged_generator_costs_only_its_own_cells(benchmark):
+    result = benchmark("shares=[60]", "seeds=[0]", "arms.dsat.overrides.optimizer.learning_rate=1e30", local=True)
+    assert result["state"] == "failed" and "became nan" in result["reason"]
+    assert [cell["state"] for cell in result["cells"]] == ["COMPLETE", "COMPLETE", "FAILED"]
+    assert "1 of 3 cells are not finished" in Path(result["paths"][2]).read_text()
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,9 @@ def test_joints_move_from_each_images_own_frame(table, tmp_path):
         ("photos/9.jpg;a;door;train", "line 7: .*9.jpg does not exist"),
         ("photos/0.jpg;-1;door;train", "line 7: .* listed already, in .* line 2"),
         ("photos/0.jpg;-1;door;query", "identity -1 is in both"),
+        ("photos/../photos/0.jpg;b;door;gallery", "listed already"),
+        ("photos/0.jpg;0;door;query", "is identity '0' the same as '0000'"),
+        ("photos/0.jpg;b;N/A;query", "the camera is missing"),
         ("photos/0.jpg;a;door;val", "the split is 'val'"),
     ],
 )

@@ -86,7 +86,9 @@ def test_pruned_and_failed_trials_are_told_to_optuna_as_such_and_cannot_win(work
 
 
 def test_a_list_skips_finished_items_by_config_and_data_and_retries_failed_ones(workspace):
-    items = Stage(name="list", task="a:b", config={}, items=[{"seed": 0}, {"seed": 1}], data_fingerprint="one")
+    items = Stage(
+        name="list", task="a:b", config={}, items=[{"values": {"seed": n}} for n in (0, 1)], data_fingerprint="one"
+    )
     with driving(workspace, "study") as ledger:
         stage = StageLedger(ledger, items)
         stage.finish(replace(stage.claim("v"), state="COMPLETE"))

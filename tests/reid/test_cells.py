@@ -63,7 +63,7 @@ def test_a_generator_that_saw_withheld_images_is_refused_even_after_fine_tuning(
     images.refuse_leaks(clean, data, Filling(**subset))
     images.refuse_leaks(whole, data, Filling(**subset, protocol="paper"))
     for checkpoint, filling in ((whole, Filling(**subset)), (tuned, Filling(**subset)), (clean, Filling(share=60))):
-        with pytest.raises(InputError, match="withheld or test images"):
+        with pytest.raises(InputError, match="withheld, validation or test images"):
             images.refuse_leaks(checkpoint, data, filling)
     document = whole / "checkpoint.json"
     test_image = data.qualified_names(data.positions("query"))[0]
@@ -77,8 +77,9 @@ def test_a_generator_that_saw_withheld_images_is_refused_even_after_fine_tuning(
 
 def test_generated_images_carry_their_sources_identity_and_validation_identities_stay_out(data, tmp_path):
     filling = Filling(share=40)
-    for order, (source, _) in enumerate(filling.orders(data).pairs):
-        Image.new("RGB", (64, 128), (int(data.identities[source]),) * 3).save(tmp_path / f"{order:06d}.png")
+    orders = filling.orders(data)
+    for name, (source, _) in zip(orders.output_names(), orders.pairs, strict=True):
+        Image.new("RGB", (64, 128), (int(data.identities[source]),) * 3).save(tmp_path / f"{name}.png")
     images.run(
         images.ImagesConfig(data=str(data.folder), filling=filling, folder=str(tmp_path)),
         made := LocalContext(tmp_path / ".run"),

@@ -16,6 +16,7 @@ from posesweep.experiments.provenance import code_version
 from posesweep.experiments.spec import Source
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.model.context import LocalContext, local_path
+from posesweep.model.errors import InputError
 from posesweep.model.formats import read_document, write_document
 from posesweep.platform.config import Resources
 from posesweep.platform.errors import UsageError
@@ -30,9 +31,9 @@ class LocalRun:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.record = read_document(folder / "run.json") if (folder / "run.json").exists() else {}
-        self.ending: str | None = None
-        """stopped or failed, once the run cannot go on."""
-        self.reason: str | None = None
+        self.stopped = False
+        self.failures: list[str] = []
+        self._stop_reason: str | None = None
         self._last_report = time.monotonic()
 
     def store(self, **changes: Any) -> None:
@@ -40,29 +41,38 @@ class LocalRun:
         write_document(self.folder / "run.draft", self.record)
         (self.folder / "run.draft").replace(self.folder / "run.json")
 
-    def perform(self, task_name: str, config: Mapping[str, Any], folder: Path, resources: Resources) -> LocalContext:
+    def perform(
+        self, task_name: str, config: Mapping[str, Any], folder: Path, resources: Resources
+    ) -> tuple[LocalContext, str | None]:
+        """Returns the task's context, and why it failed, if it did."""
         task, context = load_task(task_name), LocalContext(folder, self._should_stop, gpu=resources.gpus > 0)
+        failure = None
         try:
             with on_stop_signals(self._signalled):
                 task.run(task.config_type.model_validate(config), context)
-            self.ending = "stopped" if context.stopped else None
-        except FloatingPointError as error:
-            self.ending, self.reason = "failed", str(error)
+        except (FloatingPointError, InputError) as error:
+            self.failures.append(failure := str(error))
         context.flush()
-        return context
+        self.stopped = context.stopped
+        return context, failure
+
+    def ending(self) -> tuple[str, str | None]:
+        if self.stopped:
+            return "stopped", self._stop_reason
+        return ("failed", self.failures[0]) if self.failures else ("finished", None)
 
     def _signalled(self, name: str) -> None:
-        if self.reason == name == "SIGINT":
+        if self._stop_reason == name == "SIGINT":
             raise KeyboardInterrupt
-        self.reason = name
+        self._stop_reason = name
 
     def _should_stop(self, step: int, total_steps: int) -> bool:
         if time.monotonic() - self._last_report > 10:
             self._last_report = time.monotonic()
             logger.info("Step %d of %d.", step, total_steps)
         if (self.folder / "stop").exists():
-            self.reason = "posesweep stop"
-        return self.reason is not None
+            self._stop_reason = "posesweep stop"
+        return self._stop_reason is not None
 
 
 @contextmanager
@@ -80,7 +90,8 @@ def local_run(name: str, workspace: Workspace, kind: str) -> Iterator[LocalRun]:
         if run.record.setdefault("kind", kind) != kind:
             raise UsageError(f"name: {name} is a {run.record['kind']} run. Give another name=.")
         yield run
-        run.store(state=run.ending or "finished", reason=run.reason if run.ending else None)
+        state, reason = run.ending()
+        run.store(state=state, reason=reason)
 
 
 def train_locally(source: Source, workspace: Workspace) -> dict[str, Any]:
@@ -96,7 +107,7 @@ def train_locally(source: Source, workspace: Workspace) -> dict[str, Any]:
             tags = measured.tags | {"code_version": code_version()}
             run.record |= {"config": measured.spec.values, "floors": measured.floors, "tags": tags}
         run.store(spec=inputs.spec.content())
-        context = run.perform(inputs.spec.task, run.record["config"] | inputs.locations, run.folder, study.resources)
+        context, _ = run.perform(inputs.spec.task, run.record["config"] | inputs.locations, run.folder, study.resources)
         run.record["steps"] = context.step
     return local_status(inputs.name, workspace)
 

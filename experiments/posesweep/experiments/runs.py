@@ -26,10 +26,10 @@ def _in_studies(reference: str, workspace: Workspace) -> str | None:
     from posesweep.platform.status import read_statuses
 
     for status in (status.to_json() for status in read_statuses(workspace)):
-        if status["name"] == reference:
+        if status["name"] == reference and status["kind"] != "reid":
             trials = [status["best"]] if status["kind"] == "sweep" else status["trials"]
         else:
-            trials = [trial for trial in status["trials"] if trial["run_id"] == reference]
+            trials = [trial for trial in status["trials"] + status["other_trials"] if trial["run_id"] == reference]
         if trials and trials[0]:
             return trials[0]["checkpoint"] and str(trials[0]["checkpoint"])
     return None

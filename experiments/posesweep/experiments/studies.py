@@ -16,7 +16,7 @@ from posesweep.experiments.spec import RunSettings, Source, named_modules
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.platform.errors import UsageError
 from posesweep.platform.execution.cluster import connect, is_shared
-from posesweep.platform.plan import Plan, Stage
+from posesweep.platform.plan import Item, Plan, Stage
 from posesweep.platform.search.ledger import Ledger, driving, reading
 from posesweep.platform.status import Status, status_of
 from posesweep.platform.storage.code import code_hash, user_code
@@ -138,7 +138,7 @@ def _with_stage(plan: Plan, inputs: Inputs) -> Plan:
         name="search" if plan.kind == "sweep" else "train",
         task=inputs.spec.task,
         config={key: value for key, value in inputs.spec.values.items() if key not in inputs.location_keys},
-        items=[] if plan.kind == "sweep" else [{}],
+        items=[] if plan.kind == "sweep" else [Item()],
         data_fingerprint=inputs.fingerprint,
         always_ray_train=plan.kind == "train",
     )

@@ -41,6 +41,7 @@ class Driver:
         self._workspace, self._ledger, self._plan, self._cluster = workspace, ledger, plan, cluster
         self._code_version, self._watch = code_version, watch
         self._ending: tuple[str, str] | None = None
+        self._failure: tuple[str, str] | None = None
         self._deadline = float("inf")
 
     def run(self, conclude: Watcher) -> Status:
@@ -56,7 +57,7 @@ class Driver:
                 for stage in plan.stages:
                     if self._ending is None:
                         self._run_stage(stage, tracker)
-                ledger.set_attribute("ending", self._ending or ("finished", None))
+                ledger.set_attribute("ending", self._ending or self._failure or ("finished", None))
                 status = status_of(ledger, plan, running=False)
                 conclude(status)
                 tracker.conclude(status)
@@ -91,7 +92,7 @@ class Driver:
         records = stage_ledger.records.values()
         failed = [record for record in records if record.state == "FAILED"]
         if failed and (stage.search is None or len(failed) == len(records)):
-            self._stop("failed", failed[-1].reason or "")
+            self._failure = self._failure or ("failed", failed[0].reason or "")  # Later stages do what they still can.
 
     def _serve(self, dispatcher: Dispatcher, switchboard: Any, tune: TuneRun) -> None:
         answers: dict[int, Any] = {}

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import Any, Literal
 
 from posesweep.platform.config import Name, Resources, Settings, StorageConfig
@@ -19,8 +18,16 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
+class Item(Settings):
+    values: dict[str, Any] = {}
+    """Changes to its stage's config, by dotted key."""
+    label: str | None = None
+    identity: dict[str, Any] | None = None
+    """What its result depends on, where that is not simply its values: a file's content, say, and not its path."""
+
+
 class Stage(Settings):
-    """A search of `trials` trials around `config`, or else a fixed list of `items`: changes to it, by dotted key."""
+    """A search of `trials` trials around `config`, or else a fixed list of `items`."""
 
     name: Name
     task: str
@@ -28,9 +35,7 @@ class Stage(Settings):
     resources: Resources = Resources()
     search: SearchConfig | None = None
     trials: int = 0
-    items: list[dict[str, Any]] = []
-    labels: list[str] = []
-    """What to call each item."""
+    items: list[Item] = []
     data_fingerprint: str = ""
     locations: dict[str, Any] = {}
     """Config values that say only where inputs lie. They may change between launches, and enter no hash."""
@@ -43,12 +48,12 @@ class Stage(Settings):
     def trial_config(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return assign(self.config, {**self.locations, **params})
 
-    def key_of(self, item: Mapping[str, Any]) -> str:
+    def key_of(self, item: Item) -> str:
         """A hash of config and data: what is finished under it never runs again."""
-        return digest([self.task, self.config, item, self.data_fingerprint])
+        return digest([self.task, self.config, item.identity or item.values, self.data_fingerprint])
 
-    def keyed_items(self) -> dict[str, tuple[dict[str, Any], str | None]]:
-        return {self.key_of(item): (item, label) for item, label in zip_longest(self.items, self.labels)}
+    def keyed_items(self) -> dict[str, Item]:
+        return {self.key_of(item): item for item in self.items}
 
 
 class Plan(Settings):

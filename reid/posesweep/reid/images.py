@@ -17,7 +17,7 @@ from posesweep.model.formats import write_document
 from posesweep.model.training.checkpoint import load_networks, read_checkpoint
 from posesweep.model.training.pose_transfer import generator_settings
 from posesweep.model.training.sheets import sample_sheet
-from posesweep.reid.filling import Filling
+from posesweep.reid.filling import Filling, Orders
 
 _BATCH = 64
 
@@ -29,18 +29,12 @@ class ImagesConfig(Config):
     folder: Location | None = None
     may_import: bool = False
     """Whether the checkpoint may name a generator from outside posesweep: true for those that the study trains."""
-    content: str = ""
-    """A hash of an outside checkpoint or folder, so that a changed one is not mistaken for finished work."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.checkpoint is None) == (self.folder is None):
             raise ValueError("give either checkpoint or folder")
         return self
-
-
-def output_name(order: int) -> str:
-    return f"{order:06d}"
 
 
 def refuse_leaks(checkpoint: Path, data: PreparedData, filling: Filling) -> None:
@@ -50,19 +44,20 @@ def refuse_leaks(checkpoint: Path, data: PreparedData, filling: Filling) -> None
     forbidden = np.setdiff1d(np.arange(len(data.identities)), filling.allowed_for_generator(data))
     if leaked := sorted(set(seen) & set(data.qualified_names(forbidden))):
         raise InputError(
-            f"{checkpoint} was trained on {len(leaked)} images that are withheld or test images at share "
+            f"{checkpoint} was trained on {len(leaked)} images that are withheld, validation or test images at share "
             f"{filling.share:g}% and seed {filling.seed}, such as {leaked[0]}. Name its spec as `generator` instead, "
             "and the study trains it on the kept images."
         )
 
 
-def ordered_files(folder: Path, count: int) -> list[Path]:
-    files = index_by_name(find_files(folder, IMAGE_SUFFIXES))
-    if missing := [name for name in map(output_name, range(count)) if name not in files]:
+def ordered_files(folder: Path, orders: Orders) -> list[Path]:
+    files, names = index_by_name(find_files(folder, IMAGE_SUFFIXES)), orders.output_names()
+    if missing := [name for name in names if name not in files]:
         raise InputError(
-            f"{folder} lacks {len(missing)} of the {count} images in its pair list, such as {missing[0]}.png."
+            f"{folder} lacks {len(missing)} of the {len(names)} images in its pair list, such as {missing[0]}.png. "
+            "A list holds for one data set, protocol and fill; --export-pairs writes it."
         )
-    return [files[output_name(order)] for order in range(count)]
+    return [files[name] for name in names]
 
 
 def run(config: ImagesConfig, context: RunContext) -> None:
@@ -74,9 +69,7 @@ def run(config: ImagesConfig, context: RunContext) -> None:
     if config.checkpoint:
         images = _generate(context.fetch(config.checkpoint), data, config, orders.pairs, context)
     else:
-        images = np.stack(
-            [read_rgb(f, data.size) for f in ordered_files(context.fetch(str(config.folder)), len(orders.pairs))]
-        )
+        images = np.stack([read_rgb(f, data.size) for f in ordered_files(context.fetch(str(config.folder)), orders)])
     context.log(1, {"images": len(images), "identities_without_source": orders.identities_without_source})
     with context.save(1) as folder:
         np.save(folder / "images.npy", images)

@@ -12,6 +12,7 @@ from posesweep.model.errors import InputError
 logger = logging.getLogger(__name__)
 
 RANKS = (1, 5, 10)
+_TIE = 1e-6  # A matrix product rounds equal rows differently, depending on where they stand.
 _BLOCK = 2**25  # Similarities held at once: 128 MB, however large the gallery.
 
 
@@ -65,7 +66,7 @@ def score_ranking(query: Side, gallery: Side, junk: int | None = None) -> dict[s
             matches = np.sort(row[own[gallery.cameras[own] != query.cameras[index]]])
             if len(matches) and query.identities[index] != junk:
                 row[own] = row[ignored] = -np.inf
-                rows.append(_score_query(matches, np.sort(row[row >= matches[0]])))
+                rows.append(_score_query(matches, np.sort(row[row >= matches[0] - _TIE])))
         seconds += time.perf_counter() - started
     skipped = len(starts) - len(rows)
     if not rows:
@@ -87,8 +88,8 @@ def score_ranking(query: Side, gallery: Side, junk: int | None = None) -> dict[s
 
 def _score_query(matches: np.ndarray, others: np.ndarray) -> tuple[float, float, int]:
     """Both average precisions and the first match's rank, from ascending similarities. Hit k stands at rank r."""
-    hits = len(matches) - np.searchsorted(matches, matches)
-    misses = len(others) - np.searchsorted(others, matches)
+    hits = len(matches) - np.searchsorted(matches, matches - _TIE)
+    misses = len(others) - np.searchsorted(others, matches - _TIE)
     ranks = hits + misses
     precision = hits / ranks
     before = np.where(ranks == 1, 1, (hits - 1) / np.maximum(ranks - 1, 1))

@@ -17,6 +17,7 @@ from posesweep.model.data.market import DATASET, JUNK
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.data.subsets import Subset
 from posesweep.model.errors import InputError
+from posesweep.model.formats import read_document
 from posesweep.model.networks.weights import Weights
 from posesweep.model.precision import Precision, autocast, compute_dtype
 from posesweep.model.training.distributed import descend
@@ -98,8 +99,10 @@ class ReidLearner:
         self.real = np.setdiff1d(config.subset.kept(data), held_out)
         sources = np.empty(0, int)
         if config.generated:
-            self.generated = np.load(fetch(config.generated) / "images.npy", mmap_mode="r")
-            sources = np.load(fetch(config.generated) / "sources.npy")
+            if not ((folder := fetch(config.generated)) / "images.json").exists():
+                raise InputError(f"The images for this cell were not made: {config.generated} lacks them.")
+            read_document(folder / "images.json")
+            self.generated, sources = np.load(folder / "images.npy", mmap_mode="r"), np.load(folder / "sources.npy")
         self.made = np.flatnonzero(np.isin(sources, self.real))
         people, self.labels = np.unique(data.identities[[*self.real, *sources[self.made]]], return_inverse=True)
         self.groups = np.split(np.argsort(self.labels, kind="stable"), np.bincount(self.labels).cumsum()[:-1])
@@ -155,7 +158,7 @@ class ReidLearner:
         data, junk = self.data, JUNK if self.data.manifest["dataset"] == DATASET else None
 
         def side(positions: np.ndarray) -> Side:
-            positions = positions[data.identities[positions] != junk]
+            positions = positions[data.identities[positions] != junk]  # Not even worth their features.
             chunks = np.split(positions, range(64, len(positions), 64))
             images = (to_images(data.images[chunk], self.config.size, self.device) for chunk in chunks)
             features = torch.cat([self.network.neck(self._features(chunk)).cpu() for chunk in images])

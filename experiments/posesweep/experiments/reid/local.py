@@ -25,16 +25,22 @@ def run_locally(source: Source, workspace: Workspace) -> dict[str, Any]:
     with local_run(name, workspace, "reid") as run:
         items = run.record.get("items", {})
         run.store(spec=content, notes=work.notes, tags=work.tags, items=items)
-        for stage, label, item in work.items():
+        for stage, item in work.items():
             key = stage.key_of(item)
             if items.get(key, {}).get("state") == "COMPLETE":
                 continue
-            logger.info("Running %s.", label)
-            context = run.perform(stage.task, stage.trial_config(item), folder / stage.name / key, spec.resources)
-            state = {None: "COMPLETE", "failed": "FAILED"}.get(run.ending, "PAUSED")
-            items[key] = {"state": state, "run_id": f"{name}/{label}", "metrics": context.metrics}
+            logger.info("Running %s.", item.label)
+            config = stage.trial_config(item.values)
+            context, failure = run.perform(stage.task, config, folder / stage.name / key, spec.resources)
+            state = "FAILED" if failure else "PAUSED" if run.stopped else "COMPLETE"
+            items[key] = {
+                "state": state,
+                "reason": failure,
+                "run_id": f"{name}/{item.label}",
+                "metrics": context.metrics,
+            }
             run.store(items=items)
-            if run.ending:
+            if run.stopped:
                 break
     write_reports(local_status(name, workspace), content, folder / "results")
     return local_status(name, workspace)
@@ -49,5 +55,7 @@ def preview(source: Source, workspace: Workspace, export_to: Path | None) -> dic
         return {"paths": export_pairs(spec, fetch, export_to)}
     work = plan_work(spec, fetch, lambda stage, key: f"/{stage}/{key}")
     result = reid_result(spec.model_dump(mode="json"), work.notes, {})
-    listed = [{"stage": stage.name, "item": label, "steps": item.get("steps")} for stage, label, item in work.items()]
+    listed = [
+        {"stage": stage.name, "item": item.label, "steps": item.values.get("steps")} for stage, item in work.items()
+    ]
     return result | {"name": spec.name or source.stem, "state": "dry run", "tags": work.tags, "work": listed}

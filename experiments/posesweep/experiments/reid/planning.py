@@ -16,9 +16,9 @@ from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.validation import validation_triples
 from posesweep.model.training.pose_transfer import generator_settings, training_pairs
 from posesweep.platform.errors import UsageError
-from posesweep.platform.plan import Stage
-from posesweep.reid.filling import Filling
-from posesweep.reid.images import ordered_files, output_name, refuse_leaks
+from posesweep.platform.plan import Item, Stage
+from posesweep.reid.filling import Filling, Orders
+from posesweep.reid.images import ordered_files, refuse_leaks
 from posesweep.reid.task import query_and_gallery
 
 _TASKS = {
@@ -26,6 +26,8 @@ _TASKS = {
     "images": "posesweep.reid.images:run",
     "cells": "posesweep.reid.task:run",
 }
+
+_BOOKKEEPING = ("log_every", "checkpoint_every")
 
 Locate = Callable[[str, str], str]
 """From a stage's name and an item's key to the item's folder."""
@@ -39,18 +41,17 @@ class Work:
     fillings: list[dict[str, Any]] = field(default_factory=list)
     tags: dict[str, str] = field(default_factory=dict)
 
-    def add(self, stage_name: str, label: str, item: dict[str, Any]) -> str:
-        stage = self.stages[stage_name]
-        if item not in stage.items:
+    def add(self, stage_name: str, label: str, values: dict[str, Any], identity: dict[str, Any]) -> str:
+        """`identity` stands in for those `values` that are paths. Returns the item's key."""
+        decisive = {key: value for key, value in (values | identity).items() if key not in _BOOKKEEPING}
+        stage, item = self.stages[stage_name], Item(values=values, label=label, identity=decisive)
+        if all(other.identity != decisive for other in stage.items):
             stage.items.append(item)
-            stage.labels.append(label)
         return stage.key_of(item)
 
-    def items(self) -> Iterable[tuple[Stage, str, dict[str, Any]]]:
-        """Each item with its stage and label, in the order of running."""
-        for stage in self.stages.values():
-            for label, item in zip(stage.labels, stage.items, strict=True):
-                yield stage, label, item
+    def items(self) -> Iterable[tuple[Stage, Item]]:
+        """In the order of running."""
+        return ((stage, item) for stage in self.stages.values() for item in stage.items)
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -82,6 +83,8 @@ def plan_work(spec: ReidSpec, fetch: Fetch, locate: Locate) -> Work:
         for name, task in _TASKS.items()
     }
     work = Work(stages, tags={**data.tags, "protocol": spec.protocol})
+    cells = {label: cell_config(spec, label) for label in spec.backbones}
+    files = {label: _hash([fetch(cell.backbone.file)]) for label, cell in cells.items() if cell.backbone.file}
     for filling in _fillings(spec):
         orders, place = filling.orders(data), f"{filling.share:g}-seed{filling.seed}"
         counts = {"kept": len(filling.kept(data)), "generated": len(orders.pairs)}
@@ -89,22 +92,31 @@ def plan_work(spec: ReidSpec, fetch: Fetch, locate: Locate) -> Work:
             {"share": filling.share, "seed": filling.seed, **counts, "no_source": orders.identities_without_source}
         )
         for name, arm in spec.arms.items():
-            generated = None
-            if arm.adds_images and len(orders.pairs):
-                source = _image_source(work, name, arm, filling, data, fetch, locate)
-                key = work.add("images", f"images-{name}-{place}", {"filling": filling.model_dump(), **source})
-                generated = _last_checkpoint(locate("images", key), 1)
-            elif arm.adds_images and counts["kept"] < round(spec.fill / 100 * data.manifest["train_images"]):
-                raise UsageError(f"arms.{name}: the images kept at {_subfolder(filling)} have no joints to pose from.")
-            for backbone in (label for label in spec.backbones if filling.seed in spec.seeds_of(label)):
-                item = cell_config(spec, backbone).model_dump(mode="json", exclude=set(LOCATION_KEYS))
-                item |= {"seed": filling.seed, "subset": filling.subset.model_dump()}
-                item |= {"augment": arm.augment, "generated": generated}
-                key = work.add("cells", f"{backbone}-{name}-{place}", item)
+            images, label = None, "ordinary" if arm.augment else "none"
+            if arm.adds_images and _needs_filling(filling, orders, data):
+                source, identity = _image_source(work, name, arm, filling, data, fetch, locate)
+                images = work.add(
+                    "images", f"images-{name}-{place}", {"filling": filling.model_dump(), **source}, identity
+                )
+                label = name
+            for backbone in (backbone for backbone in cells if filling.seed in spec.seeds_of(backbone)):
+                values = cells[backbone].model_dump(mode="json", exclude=set(LOCATION_KEYS))
+                values |= {"seed": filling.seed, "subset": filling.subset.model_dump(), "augment": arm.augment}
+                values["generated"] = images and _last_checkpoint(locate("images", images), 1)
+                identity = {"generated": images, "backbone": values["backbone"] | {"file": files.get(backbone)}}
+                key = work.add("cells", f"{backbone}-{label}-{place}", values, identity)
                 work.cells.append(
                     {"backbone": backbone, "share": filling.share, "arm": name, "seed": filling.seed, "key": key}
                 )
     return work
+
+
+def _needs_filling(filling: Filling, orders: Orders, data: PreparedData) -> bool:
+    if not len(orders.pairs) and filling.shortfall(data) > 0:
+        raise UsageError(
+            f"The images kept at {_subfolder(filling)} have no joints to pose from. Prepare the data with joints."
+        )
+    return bool(len(orders.pairs))
 
 
 def _last_checkpoint(folder: str, step: int) -> str:
@@ -113,24 +125,29 @@ def _last_checkpoint(folder: str, step: int) -> str:
 
 def _image_source(
     work: Work, name: str, arm: Arm, filling: Filling, data: PreparedData, fetch: Fetch, locate: Locate
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The images task's source, and what identifies it."""
     if arm.folder:
         folder = f"{arm.folder}/{_subfolder(filling)}"
-        return {"folder": folder, "content": _hash(ordered_files(fetch(folder), len(filling.orders(data).pairs)))}
+        return {"folder": folder}, {"folder": _hash(ordered_files(fetch(folder), filling.orders(data)))}
+
+    def checked(checkpoint: str) -> str:
+        refuse_leaks(fetch(checkpoint), data, filling)
+        return _hash([fetch(checkpoint) / "generator.safetensors"])
+
     if arm.checkpoint:
-        checkpoint = fetch(arm.checkpoint)
-        generator_settings(checkpoint, may_import=False)
-        refuse_leaks(checkpoint, data, filling)
-        return {"checkpoint": arm.checkpoint, "content": _hash([checkpoint / "generator.safetensors"])}
+        generator_settings(fetch(arm.checkpoint), may_import=False)
+        return {"checkpoint": arm.checkpoint}, {"checkpoint": checked(arm.checkpoint)}
     config, subset = generator_config(arm), filling.subset if filling.protocol == "strict" else None
     training_pairs(data, subset)
     validation_triples(data, 2)
-    if config.init_from:
-        refuse_leaks(fetch(config.init_from), data, filling)
     assert isinstance(arm.generator, dict)
-    item = {**arm.generator, "seed": filling.seed, "subset": subset and subset.model_dump()}
-    key = work.add("generators", f"generator-{name}-{subset.share if subset else 100:g}-seed{filling.seed}", item)
-    return {"checkpoint": _last_checkpoint(locate("generators", key), config.steps), "may_import": True}
+    values = {**arm.generator, "seed": filling.seed, "subset": subset and subset.model_dump()}
+    label = f"generator-{name}-{subset.share if subset else 100:g}-seed{filling.seed}"
+    key = work.add("generators", label, values, {"init_from": config.init_from and checked(config.init_from)})
+    return {"checkpoint": _last_checkpoint(locate("generators", key), config.steps), "may_import": True}, {
+        "checkpoint": key
+    }
 
 
 def _hash(files: list[Path]) -> str:
@@ -146,9 +163,12 @@ def export_pairs(spec: ReidSpec, fetch: Fetch, out: Path) -> list[str]:
     tables: dict[Path, list[tuple[str, ...]]] = {}
     names = [record["name"] if "." in record["name"] else f"{record['name']}.jpg" for record in data.records]
     for filling in _fillings(spec):
-        if len(pairs := filling.orders(data).pairs):
-            folder = out / _subfolder(filling)
-            rows = [(names[source], names[pose], f"{output_name(n)}.png") for n, (source, pose) in enumerate(pairs)]
+        if _needs_filling(filling, orders := filling.orders(data), data):
+            folder, outputs = out / _subfolder(filling), orders.output_names()
+            rows = [
+                (names[s], names[pose], f"{output}.png")
+                for (s, pose), output in zip(orders.pairs, outputs, strict=True)
+            ]
             tables[folder / "pairs.csv"] = [("from", "to", "output"), *rows]
             tables[folder / "train.csv"] = [("name",), *((names[i],) for i in filling.allowed_for_generator(data))]
     if existing := [path for path in tables if path.exists()]:

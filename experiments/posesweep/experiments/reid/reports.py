@@ -1,6 +1,7 @@
 """The benchmark's table as Markdown, CSV and LaTeX, and its plot. Labels are checked names: only _ is markup."""
 
 import csv
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ _LATEX = str.maketrans({"_": r"\_", "%": r"\%", "±": r"$\pm$"})
 
 
 def write_reports(result: Mapping[str, Any], spec: Mapping[str, Any], folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)  # They may be of an earlier spec.
     if not result["table"]:
         return
     folder.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from posesweep.experiments.spec import RunSettings
+from posesweep.model.config import Location
 from posesweep.platform.config import Name, Settings
 from posesweep.platform.plan import MAX_TRIALS
 
@@ -39,7 +40,7 @@ class Arm(Settings):
 class Backbone(Settings):
     name: str
     pretrained: bool | None = None
-    file: str | None = None
+    file: Location | None = None
     training: dict[str, Any] = Field({}, description="Changes to `training` for this backbone.")
     seeds: list[Seed] | None = Field(None, min_length=1, description="Instead of the study's.")
 
@@ -70,6 +71,10 @@ class ReidSpec(RunSettings):
     def _a_sound_grid(self) -> Self:
         if self.arms.get("none") != Arm():
             raise ValueError("arms must hold `none: {}`, with which the others are compared")
+        if any((arm == Arm(augment=True)) != (name == "ordinary") for name, arm in self.arms.items()):
+            raise ValueError("arms: the control, `{augment: true}`, must be the one named `ordinary`")
+        if self.protocol == "paper" and self.fill > 100:
+            raise ValueError("fill: the paper's protocol remakes withheld images only, so it cannot exceed 100")
         if len({arm.model_dump_json() for arm in self.arms.values()}) < len(self.arms):
             raise ValueError("arms: two of them are the same")
         lists: list[Sequence[float]] = [self.shares, *map(self.seeds_of, self.backbones)]

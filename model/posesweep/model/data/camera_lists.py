@@ -1,5 +1,8 @@
 """Re-ID data given as lists of images: MSMT17's, and a CSV for a user's own cameras."""
 
+import hashlib
+import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,14 +70,15 @@ def _prepare(dataset: str, entries: list[_Entry], out: Path, joints: Path | None
     if not all(16 <= side <= 1024 for side in size):
         raise InputError("--size: give a height and a width between 16 and 1024.")
     _check(entries)
-    identities, cameras = (_numbered([getattr(e, field) for e in entries]) for field in ("identity", "camera"))
+    identities, cameras = _numbered(entries, "identity"), _numbered(entries, "camera")
     held_out = choose_validation((identities[e.identity] for e in entries if e.split == "train"), 0.1)
     poses = _poses(entries, joints, size) if joints else {}
     records = []
     for entry in entries:
         identity = identities[entry.identity]
         split = "validation" if identity in held_out else entry.split
-        records.append(Record(entry.name, identity, cameras[entry.camera], split, poses.get(entry.name, NO_JOINTS)))
+        pose, digest = poses.get(entry.name, NO_JOINTS), hashlib.sha256(entry.path.read_bytes()).hexdigest()[:16]
+        records.append(Record(entry.name, identity, cameras[entry.camera], split, pose, digest=digest))
 
     def pairs(*splits: str) -> np.ndarray:
         return pairs_within_identities(records, (i for i, record in enumerate(records) if record.split in splits))
@@ -93,7 +97,7 @@ def _check(entries: list[_Entry]) -> None:
         if not entry.path.is_file():
             raise InputError(f"{entry.origin}: {entry.path} does not exist.")
         first = seen.setdefault(
-            (entry.path, entry.split == "query"), entry.origin
+            (entry.path.resolve(), entry.split == "query"), entry.origin
         )  # A query may be in the gallery too.
         if first != entry.origin:
             raise InputError(f"{entry.origin}: {entry.name} is listed already, in {first}.")
@@ -101,9 +105,19 @@ def _check(entries: list[_Entry]) -> None:
             raise InputError(f"{entry.origin}: identity {entry.identity} is in both the training and the test images.")
 
 
-def _numbered(labels: list[str]) -> dict[str, int]:
+def _numbered(entries: list[_Entry], column: str) -> dict[str, int]:
     """From 1: only in Market-1501 do -1 and 0 mean anything."""
-    return {label: number for number, label in enumerate(sorted(set(labels)), start=1)}
+    spellings: dict[str, str] = {}
+    for entry in entries:
+        label = getattr(entry, column)
+        plain = re.sub(r"^0+(?=\d+$)|(?<=\d)\.0+$", "", unicodedata.normalize("NFKC", label).casefold())
+        if plain in ("nan", "n/a", "#n/a", "null", "none"):
+            raise InputError(f"{entry.origin}: the {column} is missing ({label!r}).")
+        if spellings.setdefault(plain, label) != label:
+            raise InputError(
+                f"{entry.origin}: is {column} {label!r} the same as {spellings[plain]!r}? Spell it one way."
+            )
+    return {label: number for number, label in enumerate(sorted(spellings.values()), start=1)}
 
 
 def _poses(entries: list[_Entry], table: Path, size: Size) -> dict[str, np.ndarray]:

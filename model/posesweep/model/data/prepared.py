@@ -27,6 +27,8 @@ class Record:
     split: str
     joints: np.ndarray
     caption: str = ""
+    digest: str = ""
+    """Of the file, where its name is only a path that another list may spell otherwise."""
 
 
 class PreparedData:
@@ -69,7 +71,8 @@ class PreparedData:
 
     def qualified_names(self, positions: np.ndarray) -> list[str]:
         """Names that hold across prepared copies of one data set."""
-        return [f"{self.manifest['dataset']}/{self.records[position]['name']}" for position in positions]
+        records = (self.records[position] for position in positions)
+        return [record.get("digest") or f"{self.manifest['dataset']}/{record['name']}" for record in records]
 
     def _array(self, name: str) -> np.ndarray:
         path = self.folder / f"{name}.npy"
@@ -123,7 +126,11 @@ def write_prepared(
         "pairs_test": test_pairs,
     }
     listing = json.dumps(
-        [{"name": r.name, "camera": r.camera, "split": r.split, "caption": r.caption} for r in records]
+        [
+            {"name": r.name, "camera": r.camera, "split": r.split, "caption": r.caption}
+            | ({"digest": r.digest} if r.digest else {})
+            for r in records
+        ]
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:

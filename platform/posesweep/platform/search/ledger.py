@@ -139,7 +139,7 @@ class StageLedger:
                 key, params, label = f"{trial.number:06d}", propose(trial, self.stage.search), None
             else:
                 key = self._new_items.pop(0)
-                params, label = self._items[key]
+                params, label = self._items[key].values, self._items[key].label
             record = TrialRecord(
                 self.stage.name, trial.number, key, "RUNNING", params, label=label, started=time.time()
             )

@@ -48,7 +48,9 @@ class Mirror:
         self._runs: dict[str, _Run] = {}
         self._find_runs()
         # A study of a single run needs no parent.
-        self._has_parent = any(stage.search for stage in plan.stages) or any(stage.labels for stage in plan.stages)
+        self._has_parent = any(stage.search for stage in plan.stages) or any(
+            item.label for stage in plan.stages for item in stage.items
+        )
 
     def _find_experiment(self, workspace: Workspace) -> str:
         name = self._plan.experiment
