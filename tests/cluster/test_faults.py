@@ -120,7 +120,7 @@ def test_an_error_on_one_of_two_workers_is_the_trials_reason(cluster, laptop):
 
 @pytest.mark.parametrize("kills", [int(os.environ.get("POSESWEEP_TEST_KILLS", "3"))])
 def test_the_driver_or_the_whole_cluster_is_killed_at_random_moments(cluster, laptop, mlflow, kills):
-    moments, trials = random.Random(0), 4 * kills
+    moments, trials = random.Random(0), 6 + 3 * kills
     blows = [
         ("driver", signal.SIGKILL),
         ("cluster", signal.SIGTERM),
@@ -133,7 +133,10 @@ def test_the_driver_or_the_whole_cluster_is_killed_at_random_moments(cluster, la
     for number in range(kills):
         (target, signal_), resuming = blows[number % 4], laptop.start("resume", "chaos") if number else None
         (driver,) = wait_for(cluster.drivers)
-        delay = moments.uniform(0.5, 14)  # From the driver's first second to well into its trials.
+        starting = number % 3 == 2  # Every third blow falls on a driver that is starting; the others among trials.
+        if resuming and not starting:
+            laptop.finish(resuming)
+        delay = moments.uniform(0, 4) if starting else moments.uniform(1, 11)
         time.sleep(delay)
         assert driver.is_running()
         if target == "driver":
@@ -145,7 +148,7 @@ def test_the_driver_or_the_whole_cluster_is_killed_at_random_moments(cluster, la
             kill_tree(resuming.pid)
         states = [trial["state"] for trial in ended("chaos")["trials"]]
         print(
-            f"{signal_.name} to the {target} after {delay:.1f} s: {len(states)} trials, {states.count('PAUSED')} paused"
+            f"{signal_.name} to the {target} after {delay:.1f} s{' of start-up' * starting}: {len(states)} trials, {states.count('PAUSED')} paused"
         )
         assert "RUNNING" not in states
         cluster.start_ray()
