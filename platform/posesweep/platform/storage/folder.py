@@ -18,7 +18,13 @@ def _s3() -> fs.FileSystem:
     # Naming the region spares a lookup at Amazon, which a cluster with its own object store cannot reach.
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint, connect_timeout=10, request_timeout=60)
+    return fs.S3FileSystem(
+        region=region,
+        endpoint_override=endpoint,
+        connect_timeout=10,
+        request_timeout=60,
+        allow_delayed_open=True,  # A small file then costs one request, not a multipart upload's three.
+    )
 
 
 @dataclass(frozen=True)
