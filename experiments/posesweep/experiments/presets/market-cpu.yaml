@@ -22,7 +22,7 @@ validation:
 
 resources: {cpus: 1}
 
-trials: 12
+trials: 10
 search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style]}
