@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
@@ -87,6 +88,9 @@ def command(as_json: bool) -> Iterator[Terminal]:
             yield Terminal(as_json, stack)
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+    except BrokenPipeError:  # As in `posesweep logs NAME | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
     except Exception as error:
         if (code := exit_code(error)) is None:
             raise
