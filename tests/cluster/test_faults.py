@@ -147,9 +147,8 @@ def test_the_driver_or_the_whole_cluster_is_killed_at_random_moments(cluster, la
         if resuming:
             kill_tree(resuming.pid)
         states = [trial["state"] for trial in ended("chaos")["trials"]]
-        print(
-            f"{signal_.name} to the {target} after {delay:.1f} s{' of start-up' * starting}: {len(states)} trials, {states.count('PAUSED')} paused"
-        )
+        moment = f"{delay:.1f} s into {'start-up' if starting else 'the trials'}"
+        print(f"{signal_.name} to the {target}, {moment}: {len(states)} trials, {states.count('PAUSED')} paused")
         assert "RUNNING" not in states
         cluster.start_ray()
     laptop.json("resume", "chaos")
