@@ -137,10 +137,10 @@ def connect() -> Iterator[Cluster]:
                 ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
             except (ConnectionError, ray.exceptions.AuthenticationError) as error:
                 raise UsageError(f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {error}") from error
-        stack.callback(ray.shutdown)
-        # Raylets' messages are printed even with log_to_driver off.
+        # Raylets' messages are printed even with log_to_driver off, and repeated ones only at shutdown.
         stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
         ray._private.worker._worker_logs_enabled = False
+        stack.callback(ray.shutdown)
         for name in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         yield Cluster(embedded)
