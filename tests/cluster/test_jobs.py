@@ -97,7 +97,7 @@ def test_the_real_generator_trains_on_two_nodes_and_survives_a_killed_worker(clu
         assert (Stored(calm["checkpoint"]) / file).read() == (Stored(disturbed["checkpoint"]) / file).read()
     curves = [[(p.step, p.value) for p in mlflow.get_metric_history(r["run_id"], "loss/l1")] for r in (calm, disturbed)]
     assert sorted(curves[0]) == sorted(curves[1]) and len(curves[0]) == 12
-    assert len(mlflow.list_artifacts(calm["run_id"], "samples")) == 1
+    assert len(mlflow.list_artifacts(calm["run_id"])) == 1
     for node in cluster.workers:
         assert len(list((cluster.folder / node).glob("scratch/copies/*/*/people/images.npy"))) == 1
         assert not (cluster.folder / node / "models" / "hub").exists()

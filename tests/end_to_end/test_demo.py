@@ -46,8 +46,8 @@ def test_mlflow_holds_everything_about_each_trial(demo):
         assert run.data.metrics["objective"] == run.data.metrics["val/feature_distance"] == trial["value"]
         assert tags["mlflow.parentRunId"] == result["run_id"] and tags["synthetic"] == "true"
         assert all(tags[key] for key in ("mlflow.user", "data_fingerprint", "code_version", "protocol.pairs"))
-        sheets = [artifact.path for artifact in client.list_artifacts(trial["run_id"], "samples")]
-        assert sheets == ["samples/step-0000010.png", "samples/step-0000020.png"]
+        sheets = [artifact.path for artifact in client.list_artifacts(trial["run_id"])]
+        assert sheets == ["samples-step-0000010.png", "samples-step-0000020.png"]
     assert Image.open(client.download_artifacts(trial["run_id"], sheets[-1], str(shell.folder))).height > 4 * 128
     assert [artifact.path for artifact in client.list_artifacts(result["run_id"])] == ["winner.yaml"]
 

@@ -100,7 +100,10 @@ def _benchmark(result: Result) -> Iterable[RenderableType]:
     yield table(headings, (filling.values() for filling in result["fillings"]))
     if result["table"]:
         headings, *rows = text_rows(result)
-        yield Group(Text(), table(headings, rows), Text(caption(result)))
+        # Two tables, to fit a terminal: the scores, and the differences.
+        yield Group(Text(), table(headings[:-2], (row[:-2] for row in rows)), Text())
+        yield table(headings[:3] + headings[-2:], (row[:3] + row[-2:] for row in rows if row[-2]))
+        yield Text(caption(result))
 
 
 def study(result: Result, where: str) -> RenderableType:

@@ -155,8 +155,10 @@ class Mirror:
 
     def _log_image(self, run: _Run, folder: Stored, image: PurePosixPath) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            (folder / str(image)).download(Path(scratch, image.name))
-            self._client.log_artifact(run.id, str(Path(scratch, image.name)), str(image.parent.relative_to("images")))
+            # At the top level: the page that compares runs shows no artifact that lies in a folder.
+            file = Path(scratch, "-".join(image.parts[1:]))
+            (folder / str(image)).download(file)
+            self._client.log_artifact(run.id, str(file))
 
     def _set_status(self, run: _Run, status: str, moment: int | None) -> None:
         if status != run.status:

@@ -126,6 +126,5 @@ def _view(status: Status) -> str:
         "orderByKey": "metrics.`objective`",
         "orderByAsc": not (search and search.direction == "maximize"),
         "selectedColumns": columns,
-        "columnWidths": {column: max(100, 7 * len(column) - 30) for column in columns},
     }
     return json.dumps({"name": status.plan.name, "createdAt": int(time.time() * 1000), "state": json.dumps(view)})
