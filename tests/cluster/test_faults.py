@@ -90,7 +90,7 @@ def test_mlflow_down_for_a_minute(cluster, laptop, mlflow):
 
 def test_a_pruned_trial_on_two_workers_frees_them_within_five_seconds(cluster, laptop, mlflow, tmp_path):
     search = {"enqueue": [{"x": 0.3}, {"x": 1.0}], "pruner": {"name": "median", "startup_trials": 1}}
-    submit(laptop, "wide", trials=2, pace=0.2, marks=str(tmp_path), search=search, resources={"workers": 2})
+    submit(laptop, "wide", trials=2, pace=0.6, marks=str(tmp_path), search=search, resources={"workers": 2})
     headers = {"Authorization": f"Bearer {cluster.secrets['RAY_AUTH_TOKEN']}"}
 
     def cpus_held():

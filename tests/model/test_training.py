@@ -112,3 +112,17 @@ def test_a_newer_checkpoint_format_is_refused_by_name(tiny, tmp_path):
     (tmp_path / "checkpoint.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="format version 2"):
         trained(config_of(tiny, init_from=str(tmp_path)), tmp_path / "run")
+
+
+def test_a_generator_and_a_fifth_term_can_come_from_outside(tiny, tmp_path):
+    config = config_of(
+        tiny,
+        generator={"name": "toy_lab.parts:PainterConfig", "kernel": 5},
+        loss__terms__smooth={"name": "toy_lab.parts:Smoothness"},
+        loss__weights=dict.fromkeys([*SCALES, "smooth"], 1),
+    )
+    context = trained(config, tmp_path)
+    assert load_file(context.checkpoint / "generator.safetensors")["weight"].shape == (3, 18, 5, 5)
+    assert context.metrics["loss/smooth"] > 0
+    stored = json.loads((context.checkpoint / "checkpoint.json").read_text())["config"]
+    assert stored["generator"]["kernel"] == 5 and stored["loss"]["scales"]["smooth"] > 0
