@@ -90,7 +90,9 @@ def test_mlflow_down_for_a_minute(cluster, laptop, mlflow):
 
 def test_a_pruned_trial_on_two_workers_frees_them_within_five_seconds(cluster, laptop, mlflow, tmp_path):
     search = {"enqueue": [{"x": 0.3}, {"x": 1.0}], "pruner": {"name": "median", "startup_trials": 1}}
-    submit(laptop, "wide", trials=2, pace=0.6, marks=str(tmp_path), search=search, resources={"workers": 2})
+    # Two trials that queue together may get the workers in either order, and the first to run is never pruned.
+    resources = {"workers": 2, "concurrent": 1}
+    submit(laptop, "wide", trials=2, pace=0.6, marks=str(tmp_path), search=search, resources=resources)
     headers = {"Authorization": f"Bearer {cluster.secrets['RAY_AUTH_TOKEN']}"}
 
     def cpus_held():
