@@ -1,6 +1,8 @@
 """How a Re-ID network is trained: plain softmax, or the bag of tricks (Luo et al., 2019)."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,6 +11,8 @@ from torch.nn import functional
 
 IMAGES_PER_IDENTITY = 4
 _TRIPLET_MARGIN = 0.3
+
+Decay = Literal["drops", "cosine"]
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,11 @@ class Recipe:
     tricks: bool
     """Batches by identity, the triplet loss, label smoothing, random erasing, last stride 1 and BNNeck."""
 
-    def rate_factor(self, step: int, steps: int) -> float:
+    def rate_factor(self, step: int, steps: int, decay: Decay = "drops") -> float:
         progress = step / steps
         warming = 0.1 + 0.9 * progress / self.warm_up if progress < self.warm_up else 1
+        if decay == "cosine":
+            return warming * (1 + math.cos(math.pi * progress)) / 2
         return warming * 0.1 ** sum(progress >= drop for drop in self.drops)
 
 

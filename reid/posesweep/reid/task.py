@@ -26,7 +26,7 @@ from posesweep.model.training.placement import place
 from posesweep.reid.augmentation import erase, flip_and_shift, jitter_colour
 from posesweep.reid.backbones import INCEPTION_V2, BackboneConfig
 from posesweep.reid.ranking import Side, score_ranking
-from posesweep.reid.recipes import IMAGES_PER_IDENTITY, RECIPES, batch_hard_triplet, draw_by_identity
+from posesweep.reid.recipes import IMAGES_PER_IDENTITY, RECIPES, Decay, batch_hard_triplet, draw_by_identity
 
 Split = Literal["validation", "test"]
 
@@ -37,6 +37,11 @@ class ReidConfig(LoopConfig):
     backbone: BackboneConfig = BackboneConfig()
     recipe: Literal["softmax", "bag_of_tricks"] = "softmax"
     learning_rate: PositiveFloat | None = Field(None, description="Adam's. Default: the recipe's.")
+    kernel_scale: PositiveFloat = Field(
+        1, description="Train as if the convolutions' weights were this many times smaller; 15 suits timm's `a1`."
+    )
+    triplet: bool = Field(True, description="Whether `bag_of_tricks` has the triplet loss and its batches by identity.")
+    decay: Decay = Field("drops", description="The recipe's tenfold drops, or half a cosine, which suits short runs.")
     weight_decay: NonNegativeFloat = 5e-4
     steps: PositiveInt = 12_000
     batch_size: int = Field(64, ge=2)
@@ -92,6 +97,7 @@ class ReidNetwork(nn.Module):
 class ReidLearner:
     def __init__(self, config: ReidConfig, device: torch.device, fetch: Callable[[str], Path]) -> None:
         self.config, self.device, self.recipe = config, device, RECIPES[config.recipe]
+        self.triplet = self.recipe.tricks and config.triplet
         self.dtype, self.validate_every = compute_dtype(config.precision, device), config.steps
         self.data = data = PreparedData(fetch(config.data))
         self.query, self.gallery = query_and_gallery(data, config.evaluate_on)
@@ -111,20 +117,23 @@ class ReidLearner:
         self.network = place(ReidNetwork(config, Weights(config.weights, fetch), len(people)), device)
         self.networks: dict[str, nn.Module] = {"reid": self.network}
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        rate = config.learning_rate or self.recipe.learning_rate
-        self.optimizers: dict[str, torch.optim.Optimizer] = {
-            "reid": torch.optim.Adam(trained, rate, weight_decay=config.weight_decay, fused=True)
-        }
+        rate, decay, scale = config.learning_rate or self.recipe.learning_rate, config.weight_decay, config.kernel_scale
+        # BatchNorm hides a kernel's scale from the network, but Adam's steps do not grow with it.
+        groups: list[dict[str, Any]] = [
+            {"params": [parameter for parameter in trained if parameter.ndim != 4], "lr": rate, "weight_decay": decay},
+            {"params": [p for p in trained if p.ndim == 4], "lr": rate * scale, "weight_decay": decay / scale**2},
+        ]
+        self.optimizers: dict[str, torch.optim.Optimizer] = {"reid": torch.optim.Adam(groups, fused=True)}
 
     def start(self, restored: dict[str, Any] | None) -> None:
         """Every run begins from the backbone's own weights."""
 
     def rate_factor(self, step: int) -> float:
-        return self.recipe.rate_factor(step, self.config.steps)
+        return self.recipe.rate_factor(step, self.config.steps, self.config.decay)
 
     def batch(self, step: int, share: slice) -> tuple[Tensor, Tensor]:
         config = self.config
-        if self.recipe.tricks:
+        if self.triplet:
             items = draw_by_identity(self.groups, config.batch_size, config.seed, step)[share]
         else:
             items = draw_positions(len(self.labels), config.batch_size, config.seed, step)[share]
@@ -148,7 +157,7 @@ class ReidLearner:
         features = self._features(images)
         logits = self.network.classifier(self.network.neck(features))
         losses = {"loss/identity": functional.cross_entropy(logits, labels, label_smoothing=0.1 * self.recipe.tricks)}
-        if self.recipe.tricks:
+        if self.triplet:
             losses["loss/triplet"] = batch_hard_triplet(features, labels)
         descend(torch.stack(list(losses.values())).sum(), self.optimizers["reid"])
         return losses

@@ -3,11 +3,12 @@ data: null  # Give data=DIR, made by `posesweep prepare market`.
 shares: [20]
 seeds: [0, 1, 2]
 backbones:
-  resnet50: {name: resnet50.a1_in1k}
-  inception-v2: {name: inception_v2, seeds: [0]}
+  # These weights are about 15 times as large as torchvision's first ones, and need larger steps.
+  resnet50: {name: resnet50.a1_in1k, training: {learning_rate: 5e-3, weight_decay: 0}}
+  inception-v2: {name: inception_v2, seeds: [0], training: {learning_rate: 1e-3}}
 arms:
   none: {}
   ordinary: {augment: true}
   dsat: {generator: market-cpu, overrides: {steps: 4500, validation: {every: 4500}}}
-training: {recipe: softmax, size: [128, 64], batch_size: 32, steps: 600, learning_rate: 1e-3, log_every: 20, checkpoint_every: 200}
+training: {recipe: softmax, decay: cosine, size: [128, 64], batch_size: 32, steps: 600, log_every: 20, checkpoint_every: 200}
 resources: {cpus: 1}
