@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet -e ".[dev,postgres,s3]"
+	$(BIN)/pip install --quiet -e ".[dev,photos,postgres,s3]"
 	touch $@ .venv/.installed

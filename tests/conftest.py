@@ -41,3 +41,15 @@ def shell(tmp_path):
     shell = Shell(tmp_path / "my läb")
     yield shell
     shell.close()
+
+
+@pytest.fixture(scope="session")
+def trained(demo_data, tmp_path_factory):
+    """The checkpoint of a few steps on `demo_data`."""
+    from posesweep.model.context import LocalContext
+    from posesweep.model.training.pose_transfer import run
+    from tiny import config_of, tiny_values
+
+    context = LocalContext(tmp_path_factory.mktemp("run"))
+    run(config_of(tiny_values(demo_data), optimizer__learning_rate=0.02), context)
+    return context.checkpoint

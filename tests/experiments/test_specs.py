@@ -30,7 +30,7 @@ def refusal(*arguments):
     return result.stderr
 
 
-@pytest.mark.parametrize("preset", [name for name in preset_names() if not name.startswith("reid-")])
+@pytest.mark.parametrize("preset", [name for name in preset_names() if not name.startswith(("reid-", "table-"))])
 def test_each_preset_is_valid_and_tries_the_papers_weights_first(preset):
     first = first_proposals(spec_of(preset, "data=x").study.search, 1)[0]
     paper = [0.166, 0.125, 0.042, 0.667] if preset == "deepfashion" else [0.083, 0.042, 0.042, 0.833]
@@ -38,7 +38,7 @@ def test_each_preset_is_valid_and_tries_the_papers_weights_first(preset):
     assert first["generator.kernels"][:3] == [7, 5, 3]
 
 
-@pytest.mark.parametrize(("preset", "size", "batch"), [("market", (128, 64), 16), ("deepfashion", (256, 256), 8)])
+@pytest.mark.parametrize(("preset", "size", "batch"), [("market", (128, 64), 16), ("deepfashion", (256, 176), 8)])
 def test_the_paper_presets_hold_the_papers_settings(preset, size, batch):
     spec = spec_of(preset, "data=x")
     assert (spec.config.size, spec.config.batch_size, spec.config.steps) == (size, batch, 400 * 4000 // batch)

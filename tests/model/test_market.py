@@ -9,7 +9,7 @@ from PIL import Image
 from posesweep.model.data.annotations import read_joints, read_pairs
 from posesweep.model.data.files import read_rgb
 from posesweep.model.data.market import prepare_market
-from posesweep.model.data.parsing import Part, read_parsing
+from posesweep.model.data.parsing import Part, read_parts
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 
@@ -81,11 +81,11 @@ def test_the_users_maps_are_used_and_recorded(market, tmp_path):
     maps.mkdir()
     for file in market[0].glob("bounding*/*.jpg"):
         Image.new("L", (32, 64), 9).save(maps / f"{file.name.partition('.')[0]}.png")
-    assert prepare_market(*market, maps, "lip")["parsing"] == "maps:lip"
+    assert prepare_market(*market, parsing=maps, parsing_scheme="lip")["parsing"] == "maps:lip"
     assert (PreparedData(market[2]).parsing[0] == Part.PANTS).all()
     next(maps.glob("0001_*")).unlink()
     with pytest.raises(InputError, match="no map for 0001_"):
-        prepare_market(*market[:2], tmp_path / "again", maps, "lip")
+        prepare_market(*market[:2], tmp_path / "again", parsing=maps, parsing_scheme="lip")
 
 
 def swap_axes(table):
@@ -98,8 +98,8 @@ def test_eight_label_maps_pass_through_under_their_own_scheme_only(market, tmp_p
     for file in market[0].glob("bounding*/*.jpg"):
         np.save(maps / file.name.partition(".")[0], np.full((128, 64), 6, np.uint8))
     with pytest.raises(InputError, match="their scheme is eight, not lip"):
-        prepare_market(*market, maps, "lip")
-    assert prepare_market(*market, maps, "eight:adgan")["parsing"] == "maps:eight:adgan"
+        prepare_market(*market, parsing=maps, parsing_scheme="lip")
+    assert prepare_market(*market, parsing=maps, parsing_scheme="eight:adgan")["parsing"] == "maps:eight:adgan"
     assert (PreparedData(market[2]).parsing[0] == 6).all()
 
 
@@ -182,9 +182,9 @@ def test_palette_maps_are_read_by_index(tmp_path, scheme, label, part):
     image.putpalette(range(255, -1, -1))
     image.save(tmp_path / "map.png")
     np.save(tmp_path / "map.npy", np.full((8, 4), label))
-    assert all((read_parsing(tmp_path / name, scheme, (8, 4)) == part).all() for name in ("map.png", "map.npy"))
+    assert all((read_parts(tmp_path / name, scheme) == part).all() for name in ("map.png", "map.npy"))
     with pytest.raises(InputError, match=f"has label {label}"):
-        read_parsing(tmp_path / "map.png", "eight", (8, 4))
+        read_parts(tmp_path / "map.png", "eight")
 
 
 @pytest.mark.parametrize(("mode", "colour"), [("L", 128), ("RGBA", (128, 128, 128, 255)), ("I;16", 128 * 257)])

@@ -11,7 +11,8 @@ from literal import imagenet
 from posesweep.model.context import LocalContext
 from posesweep.model.errors import InputError
 from posesweep.model.metrics.distances import FeatureDistanceConfig, LpipsConfig
-from posesweep.model.metrics.validation import Validator, kernel_distance, validation_triples
+from posesweep.model.metrics.embeddings import kernel_distance
+from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import architecture, load_features
 from posesweep.model.networks.weights import Weights, file_name
 from posesweep.model.training.pose_transfer import run
@@ -28,7 +29,7 @@ def test_feature_distance_is_the_mean_squared_distance_of_unit_features(batch):
         a, b = a / a.norm(dim=1, keepdim=True), b / b.norm(dim=1, keepdim=True)
         expected += ((a - b) ** 2).sum(dim=1).mean(dim=(1, 2)) / 4
     distance = FeatureDistanceConfig(network="resnet18.a1_in1k").build(Weights(), CPU)
-    assert_close(distance(batch.source, [batch.target])[0], expected, atol=1e-4, rtol=1e-4)
+    assert_close(distance([batch.source], [batch.target])[0][0], expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def paper_weights(tmp_path_factory):
 def test_lpips_is_the_package_on_the_given_alexnet(paper_weights, monkeypatch):
     folder, features = paper_weights
     first, second = torch.rand(2, 2, 3, 64, 32)
-    ours = LpipsConfig().build(Weights(str(folder)), CPU)(first, [second])[0]
+    ours = LpipsConfig().build(Weights(str(folder)), CPU)([first], [second])[0][0]
     monkeypatch.setattr(torchvision.models, "alexnet", lambda **_: type("Loaded", (), {"features": features}))
     assert_close(ours, lpips.LPIPS(net="alex", verbose=False)(2 * first - 1, 2 * second - 1).flatten())
 
@@ -86,7 +87,7 @@ def test_validation_uses_three_images_of_one_held_out_person(loader):
 
 
 def test_the_target_scores_perfectly_and_the_floors_do_not(loader, tiny):
-    validator = Validator(config_of(tiny, validation__pairs=40).validation, loader, Weights())
+    validator = Validator(config_of(tiny, validation__pairs=40).validation, loader.data, loader, Weights())
     perfect, floors = validator.score(lambda batch: batch.target), validator.floors()
     assert (perfect["val/feature_distance"], perfect["val/pose_retrieval"]) == (0, 1)
     assert list(floors) == ["copied_source", "another_person", "mean_image", "blurred_source"]

@@ -6,6 +6,7 @@ from PIL import Image
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.data.subsets import Subset
 from posesweep.model.errors import InputError
+from posesweep.model.generation.trained import generator_settings
 from posesweep.model.networks.weights import Weights
 from posesweep.model.training import pose_transfer
 from posesweep.reid import augmentation, images, task
@@ -72,7 +73,7 @@ def test_a_generator_that_saw_withheld_images_is_refused_even_after_fine_tuning(
         images.refuse_leaks(whole, data, Filling(**subset, protocol="paper"))
     document.write_text(document.read_text().replace('"dsat"', '"this:Generator"'))
     with pytest.raises(InputError, match="names outside code"):
-        pose_transfer.generator_settings(whole, may_import=False)
+        generator_settings(whole, trust_code=False)
 
 
 def test_generated_images_carry_their_sources_identity_and_validation_identities_stay_out(data, tmp_path):

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from posesweep.experiments.spec import Source, load_source
+from posesweep.experiments.spec import Source, grid_kind, load_source
 from posesweep.experiments.spec_files import Overrides, parse_overrides
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
 
 if TYPE_CHECKING:
     from posesweep.experiments.remote import Remote
+    from posesweep.model.generation.photos import PhotoGenerator
     from posesweep.platform.status import Status
 
 Folder = str | Path | None
@@ -41,6 +42,18 @@ def _launch(source: Source, kind: str, workspace: Folder, address: str | None, w
     from posesweep.experiments.studies import launch
 
     return launch(source, kind, Workspace.at(workspace), watch)
+
+
+def _grid(
+    source: Source, kind: str, workspace: Folder, local: bool, dry_run: bool, address: str | None, watch: Watch
+) -> Result:
+    if not (local or dry_run):
+        return _launch(source, kind, workspace, address, watch)
+    if address:
+        raise UsageError("--local and --dry-run work on this machine, and exclude --address.")
+    from posesweep.experiments import grid_runs
+
+    return (grid_runs.preview if dry_run else grid_runs.run_locally)(source, kind, Workspace.at(workspace))
 
 
 def train(
@@ -68,12 +81,17 @@ def sweep(
     overrides: Overrides = (),
     *,
     workspace: Folder = None,
+    local: bool = False,
     dry_run: bool = False,
     address: str | None = None,
     watch: Watch = None,
 ) -> Result:
-    """Run a search. `watch` is called with its status about once a second."""
+    """Run a search, or a table's rows. `watch` is called with its status about once a second."""
     source = load_source(spec, overrides, "sweep")
+    if grid_kind(source.content):
+        return _grid(source, "table", workspace, local, dry_run, address, watch)
+    if local:
+        raise UsageError("--local: a search needs Ray. Only a table runs without it.")
     if dry_run:
         from posesweep.experiments.dry_run import preview
 
@@ -94,15 +112,77 @@ def reid(
 ) -> Result:
     """Run the augmentation benchmark. `dry_run` lists its work; `export_pairs` writes lists for other generators."""
     source = load_source(spec, overrides, "reid")
-    if not (local or dry_run or export_pairs):
-        return _launch(source, "reid", workspace, address, watch)
+    if not export_pairs:
+        return _grid(source, "reid", workspace, local, dry_run, address, watch)
     if address:
-        raise UsageError("--local, --dry-run and --export-pairs work on this machine, and exclude --address.")
-    from posesweep.experiments.reid.local import preview, run_locally
+        raise UsageError("--export-pairs works on this machine, and excludes --address.")
+    from posesweep.experiments.reid import inputs, planning
+    from posesweep.experiments.runs import fetched
 
-    if dry_run or export_pairs:
-        return preview(source, Workspace.at(workspace), Path(export_pairs) if export_pairs else None)
-    return run_locally(source, Workspace.at(workspace))
+    located = inputs.locate(source.content, Workspace.at(workspace), fetched)
+    return {"paths": planning.export_pairs(located, fetched, Path(export_pairs))}
+
+
+def evaluate(
+    run: str | Path, overrides: Overrides = (), *, workspace: Folder = None, trust_code: bool = False
+) -> Result:
+    """A run's metrics beside the floors. `run` is a study's name, an MLflow run id or a checkpoint's folder."""
+    from posesweep.experiments.evaluation import evaluate_run
+
+    return evaluate_run(str(run), parse_overrides(overrides), Workspace.at(workspace), trust_code)
+
+
+def score_images(
+    generated: str | Path,
+    target: str | Path,
+    overrides: Overrides = (),
+    *,
+    pairs: Folder = None,
+    joints: Folder = None,
+    workspace: Folder = None,
+) -> Result:
+    """The same for anyone's two folders, matched by name or by the list `pairs`. Masks need the table `joints`."""
+    from posesweep.experiments.evaluation import score_folders
+
+    files = (Path(pairs) if pairs else None, Path(joints) if joints else None)
+    return score_folders(Path(generated), Path(target), *files, parse_overrides(overrides), Workspace.at(workspace))
+
+
+def load_generator(
+    run: str | Path,
+    *,
+    keypoint_model: str | None = None,
+    parsing_model: str | None = None,
+    parsing_scheme: str | None = None,
+    trust_code: bool = False,
+    workspace: Folder = None,
+) -> "PhotoGenerator":
+    """A function from a photo and a target, which is a photo, a JSON file or joints, to a picture."""
+    from posesweep.experiments.runs import load_trained
+    from posesweep.model.generation.photos import PhotoGenerator
+
+    trained = load_trained(run, Workspace.at(workspace), trust_code)
+    return PhotoGenerator(trained, keypoint_model, parsing_model, parsing_scheme)
+
+
+def generate(
+    run: "str | Path | PhotoGenerator", out: str | Path, *, workspace: Folder = None, **request: Any
+) -> Result:
+    """Write PNG files named by pair. `request` has the fields of `posesweep.experiments.generation.Request`."""
+    from posesweep.experiments.generation import Request, generate_files
+
+    checked = Request(**request)
+    generator = load_generator(run, workspace=workspace) if isinstance(run, str | Path) else run
+    return generate_files(generator, checked, Path(out), Workspace.at(workspace))
+
+
+def export_model(run: "str | Path | PhotoGenerator", out: str | Path, *, workspace: Folder = None) -> Result:
+    """Save a generator as an MLflow model, for `mlflow.pyfunc.load_model` and `mlflow models serve`."""
+    from posesweep.experiments import model_export
+
+    generator = load_generator(run, workspace=workspace) if isinstance(run, str | Path) else run
+    model_export.export_model(generator, Path(out))
+    return {"paths": [str(out)]}
 
 
 def resume(
@@ -171,16 +251,20 @@ def weights(
     overrides: Overrides = (),
     *,
     out: Folder = None,
+    evaluation: bool = False,
     workspace: Folder = None,
     address: str | None = None,
 ) -> Result:
-    """Store every pretrained file that the spec needs in `out`; by default, where its studies will find them."""
+    """Store every pretrained file that the spec needs in `out`; by default, where its studies will find them.
+
+    `evaluation` adds those that `evaluate` needs for its runs.
+    """
     from posesweep.experiments.staging import stage_for
 
     source = load_source(spec, overrides, "any")
     if remote := _remote(address, workspace):
-        return remote.call("weights", source, out=str(out) if out else None)
-    return stage_for(source, Workspace.at(workspace), str(out) if out else None)
+        return remote.call("weights", source, out=str(out) if out else None, evaluation=evaluation)
+    return stage_for(source, Workspace.at(workspace), str(out) if out else None, evaluation)
 
 
 def doctor(

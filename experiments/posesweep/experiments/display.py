@@ -44,7 +44,7 @@ def _ordered(result: Result) -> list[Result]:
 
 def _trials(result: Result, most: int) -> RenderableType:
     trials, objective, floors = _ordered(result), result.get("objective"), result.get("floors") or {}
-    labelled = result["kind"] == "reid"
+    labelled = result["kind"] in ("reid", "table")
     params = trials[0]["params"] if trials and not labelled else {}
     metrics = [objective] if objective else []
     metrics += [name for name in floors.get("mean_image", {}) if name != objective and "kid" not in name]
@@ -88,13 +88,43 @@ def progress(result: Result, height: int) -> RenderableType:
     return Group(_heading(result), _trials(result, max(3, height - 8)))
 
 
-def _benchmark(result: Result) -> Iterable[RenderableType]:
-    from posesweep.experiments.reid.table import caption, text_rows
-
+def _work(result: Result) -> Iterable[RenderableType]:
     if "work" in result:
         yield table(["stage", "item", "steps"], (item.values() for item in result["work"]))
     elif result["state"] != "finished" and result.get("trials"):
-        yield _trials(result, 10)
+        yield _trials({**result, "floors": {}}, 10)
+
+
+def _comparison(result: Result) -> Iterable[RenderableType]:
+    from posesweep.experiments.tables.reports import captioned_tables
+
+    for caption, (headings, *rows) in captioned_tables(result, with_published=False) if result["table"] else ():
+        yield Group(Text(), Text(caption), table([heading.replace("_", "\n", 1) for heading in headings], rows))
+
+
+def scoring(result: Result, label: str) -> RenderableType:
+    """Of `evaluate` and `score images`: a line for each metric."""
+    protocol, floors = result["protocol"], result["floors"]
+    rows = []
+    for name, value in result["metrics"].items():
+        interval = result["intervals"][name]
+        network = protocol["networks"].get(name, {}).get("network")
+        span = interval and f"{interval[0]:.4g} to {interval[1]:.4g}"
+        rows.append([name, value, span, *(floor[name] for floor in floors.values()), network])
+    headings = ["", label, "95% interval", *(name.replace("_", "\n") for name in floors), "network"]
+    where = f" {protocol['split']} pairs of {protocol['dataset']}" if "split" in protocol else " pairs"
+    note = (
+        f"{protocol['pairs']:,}{where}{' (synthetic data)' * bool(protocol.get('synthetic'))} at "
+        f"{protocol['size'][0]}x{protocol['size'][1]}, protocol {protocol['name']}; --json states all of it."
+    )
+    if skipped := protocol["targets_without_joints"]:
+        note += f" Mask-SSIM leaves out {skipped} targets that have no joints."
+    return Group(table(headings, rows), Text(), Text(note))
+
+
+def _benchmark(result: Result) -> Iterable[RenderableType]:
+    from posesweep.experiments.reid.table import caption, text_rows
+
     yield Text()
     headings = ["share", "seed", "kept images", "generated", "identities with no usable source"]
     yield table(headings, (filling.values() for filling in result["fillings"]))
@@ -112,8 +142,8 @@ def study(result: Result, where: str) -> RenderableType:
     if "job_id" in result and result["state"] == "running":
         return Text(f"{name} runs as job {result['job_id']}.\nWatch it: posesweep status {name}{where}")
     parts: list[RenderableType] = [_heading(result)]
-    if result["kind"] == "reid":
-        return Group(*parts, *_benchmark(result))
+    if result["kind"] in ("reid", "table"):
+        return Group(*parts, *_work(result), *(_benchmark if result["kind"] == "reid" else _comparison)(result))
     floors = result.get("floors") or {}
     scores = {name.replace("_", " "): values for name, values in floors.items()}
     if result["kind"] == "sweep":
@@ -143,6 +173,14 @@ def next_steps(result: Result, where: str) -> list[str]:
     if not result.get("local") and "--address" not in where:
         lines.append(f"Compare the runs in MLflow: posesweep ui{where}")
     return lines
+
+
+def written(result: Result) -> Text:
+    paths = result["paths"]
+    shown = paths if len(paths) <= 10 else [f"{len(paths):,} images, from {paths[0]} on"]
+    return Text(
+        "\n".join(f"Wrote {path}" for path in [*shown, *result.get("sheets", ())]), overflow="ignore", no_wrap=True
+    )
 
 
 def fields(values: Mapping[str, Any]) -> Text:

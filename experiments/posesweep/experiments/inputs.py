@@ -4,16 +4,17 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from posesweep.experiments.runs import find_checkpoint
-from posesweep.experiments.spec import POSE_TRANSFER, Source, Spec, parse_spec
+from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source, Spec, parse_spec, require_data
 from posesweep.platform.config import StorageConfig
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import digest
 from posesweep.platform.workspace import Workspace
 
+GridSpec = TypeVar("GridSpec", bound=RunSettings)
 _CHANGEABLE = ("name", "trials", "tags", "resources", "search.max_failures", "storage.retry_seconds")
 
 
@@ -99,6 +100,27 @@ def _locate_pose_transfer(
     spec = spec.with_values(changes)
     tags = pose_transfer.check_inputs(spec, fetch)
     return replace(inputs, spec=spec, tags=tags, location_keys=pose_transfer.LOCATION_KEYS)
+
+
+def located_grid(
+    spec: GridSpec,
+    content: Mapping[str, Any],
+    networks: list[str],
+    workspace: Workspace,
+    fetch: Callable[[str], Path],
+    shared: bool,
+) -> GridSpec:
+    """With its `data` and `weights` found, and every pretrained file at hand."""
+    from posesweep.experiments.pose_transfer import LOCATION_KEYS
+    from posesweep.model.config import absolute
+    from posesweep.model.networks.weights import Weights
+
+    require_data(content)
+    changes = {key: absolute(content[key]) for key in LOCATION_KEYS if content.get(key)}
+    changes |= locate_data_and_weights(content, networks, workspace.storage(spec.storage), workspace, shared)
+    for name in networks:
+        Weights(changes.get("weights"), fetch).path(name)
+    return spec.model_copy(update=changes)
 
 
 def locate_data_and_weights(

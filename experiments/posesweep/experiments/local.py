@@ -10,6 +10,7 @@ from typing import Any
 
 import filelock
 
+from posesweep.experiments.grids import GRID_KINDS, grid_result
 from posesweep.experiments.inputs import locate_inputs
 from posesweep.experiments.logs import log_file, logging_to
 from posesweep.experiments.provenance import code_version
@@ -115,10 +116,10 @@ def train_locally(source: Source, workspace: Workspace) -> dict[str, Any]:
 def resume_locally(name: str, overrides: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
     record = LocalRun(workspace.local_run(name)).record
     source = Source(name, apply_overrides(record["spec"], {**overrides, "name": name}))
-    if record["kind"] == "reid":
-        from posesweep.experiments.reid.local import run_locally
+    if record["kind"] in GRID_KINDS:
+        from posesweep.experiments.grid_runs import run_locally
 
-        return run_locally(source, workspace)
+        return run_locally(source, record["kind"], workspace)
     return train_locally(source, workspace)
 
 
@@ -138,11 +139,12 @@ def local_status(name: str, workspace: Workspace) -> dict[str, Any]:
         "reason": reason,
         "tags": record["tags"],
     }
-    if record["kind"] == "reid":
-        from posesweep.experiments.reid.table import reid_result
-
-        paths = sorted(map(str, folder.glob("results/*")))
-        return result | reid_result(record["spec"], record["notes"], record["items"]) | {"paths": paths}
+    if record["kind"] in GRID_KINDS:
+        items = {
+            key: item | {"checkpoint": item.get("checkpoint") and str(folder / item["checkpoint"])}
+            for key, item in record["items"].items()
+        }
+        return result | grid_result(record["kind"], record["spec"], record["notes"], items, folder)
     context = LocalContext(folder)
     checkpoints = context.checkpoints()
     return result | {

@@ -10,6 +10,7 @@ import torch
 
 from posesweep.experiments.spec import Spec
 from posesweep.model.data.demo.prepare import prepare_demo
+from posesweep.model.data.framing import same_shape
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import load_features
@@ -80,6 +81,8 @@ def check_inputs(spec: Spec, fetch: Fetch) -> dict[str, str]:
     """Raise if data or weights are missing. Returns the tags that describe the data."""
     config = config_of(spec)
     data = PreparedData(fetch(config.data))
+    if not same_shape(config.size, data.size):
+        logger.warning("The data is %dx%d, so size %dx%d stretches its people.", *data.size, *config.size)
     training_pairs(data, config.subset)
     validation_triples(data, 2)
     for name in networks(spec):
@@ -106,7 +109,7 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
         if not any(key.startswith(("loss.network", "loss.terms")) for key in (search.space if search else ())):
             changes["loss.scales"] = calibrated(config, fetch).loss.scales
     spec = spec.with_values(changes)
-    validator = Validator(config_of(spec).validation, gan.loader, gan.weights)
+    validator = Validator(config_of(spec).validation, gan.data, gan.loader, gan.weights)
     protocol = {f"protocol.{key}": str(value) for key, value in flatten(validator.protocol()).items()}
     measured = spec, validator.floors(), protocol
     del gan, validator

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from posesweep.experiments.grids import GRID_KINDS, grid_result
 from posesweep.experiments.spec_files import to_yaml
 from posesweep.platform.secrets import is_secret
 from posesweep.platform.status import Status, read_status, read_statuses
@@ -39,14 +40,9 @@ def write_winner(workspace: Workspace, status: Status) -> None:
 
 def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:
     result = status.to_json()
-    if status.plan.kind == "reid":
-        from posesweep.experiments.reid.table import reid_result
-
-        cells = {
-            trial["key"]: trial for trial in result["trials"] + result.pop("other_trials") if trial["stage"] == "cells"
-        }
-        paths = sorted(map(str, workspace.study(status.plan.name).glob("results/*")))
-        return result | reid_result(status.plan.spec, status.plan.notes, cells) | {"paths": paths}
+    if (plan := status.plan).kind in GRID_KINDS:
+        items = {trial["key"]: trial for trial in result["trials"] + result.pop("other_trials")}
+        return result | grid_result(plan.kind, plan.spec, plan.notes, items, workspace.study(plan.name))
     if status.plan.kind == "train":
         trial = result["trials"][0] if result["trials"] else {}
         return result | {
@@ -83,7 +79,7 @@ def read_result(workspace: Workspace, name: str) -> dict[str, Any]:
 
 def list_studies(workspace: Workspace, local_runs: list[dict[str, Any]]) -> dict[str, Any]:
     lines = []
-    for result in [*(study_result(workspace, status) for status in read_statuses(workspace)), *local_runs]:
+    for result in [*(status.to_json() for status in read_statuses(workspace)), *local_runs]:
         line = {key: result.get(key) for key in ("name", "kind", "state", "planned_trials")}
         finished = sum(trial["state"] not in ("RUNNING", "PAUSED") for trial in result.get("trials", []))
         lines.append(line | {"finished_trials": finished, "best_value": (result.get("best") or {}).get("value")})

@@ -1,10 +1,70 @@
-"""Finding the checkpoint that a user means by a study's name, an MLflow run id or a folder."""
+"""The run that a user means by a study's name, an MLflow run id or a folder: its checkpoint, data and tuning."""
 
+import os
 import re
+import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
+
+if TYPE_CHECKING:
+    from posesweep.model.data.prepared import PreparedData
+    from posesweep.model.generation.trained import TrainedGenerator
+
+_NAME = re.compile(r"[^\W_][\w.+-]{0,99}")
+
+
+def fetched(location: str) -> Path:
+    """Only a URL needs the platform's storage."""
+    if "://" not in location:
+        return Path(location).expanduser()
+    from posesweep.platform.storage.node_cache import fetch
+
+    return fetch(location)
+
+
+def load_trained(reference: str | Path, workspace: Workspace, trust_code: bool) -> "TrainedGenerator":
+    """Trusted code is looked for in the current folder, and then in the copy that the run's study holds."""
+    from posesweep.model.generation.trained import TrainedGenerator
+    from posesweep.model.precision import best_device
+
+    checkpoint = fetched(find_checkpoint(str(reference), workspace))
+    if trust_code:
+        copies = [copy for study in checkpoint.absolute().parents[3:4] for copy in study.glob("code/*")]
+        folders = map(str, (Path.cwd(), *sorted(copies, key=os.path.getmtime)[-1:]))
+        sys.path += [folder for folder in folders if folder not in sys.path]
+    return TrainedGenerator(checkpoint, best_device(), trust_code)
+
+
+def prepared_data(given: str | Path | None, checkpoint: Mapping[str, Any], workspace: Workspace) -> "PreparedData":
+    """What the user names, or else what the checkpoint was trained on."""
+    from posesweep.experiments.pose_transfer import DEMO_DATA, demo_data
+    from posesweep.model.data.prepared import PreparedData
+
+    if given:
+        return PreparedData(demo_data(workspace) if given == DEMO_DATA else fetched(str(given)))
+    location = checkpoint["config"].get("data", "")
+    if not ("://" in location or (location and Path(location, "manifest.json").exists())):
+        raise UsageError(f"The run's data is not here{location and f' ({location})'}. Give data=DIR.")
+    data = PreparedData(fetched(location))
+    if data.fingerprint != checkpoint["data"]["fingerprint"]:
+        raise UsageError(f"{location} has changed since the run. To use it all the same, give data={location}.")
+    return data
+
+
+def tuning_budget(reference: str, workspace: Workspace) -> str | None:
+    """For a sweep's name, what its search took."""
+    if not _NAME.fullmatch(reference) or workspace.local_run(reference).exists() or Path(reference).exists():
+        return None
+    from posesweep.platform.status import read_statuses
+
+    for status in read_statuses(workspace):
+        if status.plan.kind == "sweep" and reference in (status.plan.name, *(t.run_id for t in status.trials)):
+            return f"{len(status.trials):,} trials, {sum(trial.step for trial in status.trials):,} steps"
+    return None
 
 
 def find_checkpoint(reference: str, workspace: Workspace) -> str:
@@ -13,7 +73,7 @@ def find_checkpoint(reference: str, workspace: Workspace) -> str:
     # A resumed run names a checkpoint that may be gone by now, and no longer needs it.
     if "://" in reference or folder.parent.name == "checkpoints" or (folder / "checkpoint.json").exists():
         return reference
-    is_name = bool(re.fullmatch(r"[^\W_][\w.+-]*", reference))
+    is_name = bool(_NAME.fullmatch(reference))
     for run in (folder, workspace.root / "runs" / reference) if is_name else (folder,):
         if checkpoints := sorted(run.glob("checkpoints/*/checkpoint.json")):
             return str(checkpoints[-1].parent)
@@ -26,7 +86,7 @@ def _in_studies(reference: str, workspace: Workspace) -> str | None:
     from posesweep.platform.status import read_statuses
 
     for status in (status.to_json() for status in read_statuses(workspace)):
-        if status["name"] == reference and status["kind"] != "reid":
+        if status["name"] == reference and status["kind"] in ("sweep", "train"):
             trials = [status["best"]] if status["kind"] == "sweep" else status["trials"]
         else:
             trials = [trial for trial in status["trials"] + status["other_trials"] if trial["run_id"] == reference]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, SecretBytes, SecretStr
 
@@ -28,6 +28,13 @@ from posesweep.platform.tasks import load_task
 
 POSE_TRANSFER = "pose_transfer"
 BUILT_IN_TASKS = {POSE_TRANSFER: "posesweep.model.training.pose_transfer:run"}
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+def without_nulls(entries: Any) -> Any:
+    """`arms.dsat=null` leaves one out."""
+    return {key: entry for key, entry in entries.items() if entry is not None} if isinstance(entries, dict) else entries
 
 
 class RunSettings(Settings):
@@ -82,10 +89,12 @@ def load_source(spec: str | Path, overrides: Overrides, kind: str) -> Source:
         spec = f"reid-{spec}"
     path, values = find_spec(spec), parse_overrides(overrides)
     content = apply_overrides(read_spec(path), values)
-    if kind != "any" and (kind == "reid") != is_benchmark(content):
+    if kind != "any" and (kind == "reid") != (grid_kind(content) == "reid"):
         raise UsageError(
             f"{spec} is {'not ' * (kind == 'reid')}a spec for `posesweep reid`, whose specs have `backbones`."
         )
+    if kind == "train" and grid_kind(content):
+        raise UsageError(f"{spec} is a table, which trains several runs. Use `posesweep sweep`.")
     if kind == "train":
         if "trials" in values:
             raise UsageError("trials: `train` makes one run. Use `sweep` for several.")
@@ -131,8 +140,10 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
     return spec
 
 
-def is_benchmark(content: Mapping[str, Any]) -> bool:
-    return "backbones" in content and "task" not in content
+def grid_kind(content: Mapping[str, Any]) -> str | None:
+    """`reid` or `table`, for a spec that is a grid and no single task."""
+    kinds = [kind for key, kind in (("backbones", "reid"), ("rows", "table")) if key in content]
+    return kinds[0] if kinds and "task" not in content else None
 
 
 def require_data(content: Mapping[str, Any]) -> None:

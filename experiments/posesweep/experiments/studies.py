@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from posesweep.experiments.grids import GRID_KINDS
 from posesweep.experiments.inputs import Inputs, locate_inputs
 from posesweep.experiments.logs import log_file, logging_to
 from posesweep.experiments.provenance import code_version, origin_tags
@@ -38,10 +39,10 @@ def launch(
     stored_code: str | None = None,
 ) -> dict[str, Any]:
     """Start the study, or continue the one of the same name, and run it until it ends or is stopped."""
-    if kind == "reid":
-        from posesweep.experiments.reid import study as reid
+    if kind in GRID_KINDS:
+        from posesweep.experiments import grid_runs
 
-        return reid.launch(source, workspace, watch, origin, stored_code)
+        return grid_runs.launch(source, kind, workspace, watch, origin, stored_code)
     inputs = locate_inputs(source, kind, workspace, fetch, shared=is_shared())
     study = inputs.spec.study
     with opened(workspace, inputs.name, kind) as ledger:
@@ -79,7 +80,7 @@ def opened(workspace: Workspace, name: str, kind: str) -> Iterator[Ledger]:
         raise UsageError(f"name: {name} is a local run in this workspace. Give another name=.")
     with driving(workspace, name) as ledger, logging_to(log_file(workspace.log(name))):
         if (stored := ledger.plan()) and stored.kind != kind:
-            raise UsageError(f"name: {name} was made by `posesweep {stored.kind}`. Give another name=.")
+            raise UsageError(f"name: {name} is a {stored.kind} study. Give another name=.")
         yield ledger
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from posesweep.model.errors import InputError
 
 FORMAT_VERSION = 1
+SCORES = "scores.json"
 
 
 def write_document(path: Path, content: dict[str, Any]) -> None:

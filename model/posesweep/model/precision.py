@@ -1,10 +1,14 @@
-"""Which floating-point type networks compute in."""
+"""Where networks compute, and in which floating-point type."""
 
 from typing import Literal
 
 import torch
 
 Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:

@@ -29,6 +29,11 @@ class Workspace:
         return self.study(name) / "driver.log"
 
     @property
+    def cache(self) -> Path:
+        """What can be computed again."""
+        return self.root / "cache"
+
+    @property
     def ledger_url(self) -> str | None:
         """A PostgreSQL URL; without one, each study's ledger is a journal file in its folder."""
         return os.environ.get("POSESWEEP_LEDGER") or None

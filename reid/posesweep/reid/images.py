@@ -4,22 +4,20 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import torch
 from pydantic import model_validator
 
 from posesweep.model.config import Config, Location
 from posesweep.model.context import RunContext
-from posesweep.model.data.batches import Loader, to_pixels
+from posesweep.model.data.batches import to_pixels
 from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, read_rgb
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 from posesweep.model.formats import write_document
-from posesweep.model.training.checkpoint import load_networks, read_checkpoint
-from posesweep.model.training.pose_transfer import generator_settings
+from posesweep.model.generation.outputs import batches_of
+from posesweep.model.generation.trained import TrainedGenerator
+from posesweep.model.training.checkpoint import read_checkpoint
 from posesweep.model.training.sheets import sample_sheet
 from posesweep.reid.filling import Filling, Orders
-
-_BATCH = 64
 
 
 class ImagesConfig(Config):
@@ -27,7 +25,7 @@ class ImagesConfig(Config):
     filling: Filling
     checkpoint: Location | None = None
     folder: Location | None = None
-    may_import: bool = False
+    trust_code: bool = False
     """Whether the checkpoint may name a generator from outside posesweep: true for those that the study trains."""
 
     @model_validator(mode="after")
@@ -77,16 +75,12 @@ def run(config: ImagesConfig, context: RunContext) -> None:
         write_document(folder / "images.json", {"filling": config.filling.model_dump(), "data": data.fingerprint})
 
 
-@torch.no_grad()
 def _generate(
     checkpoint: Path, data: PreparedData, config: ImagesConfig, pairs: np.ndarray, context: RunContext
 ) -> np.ndarray:
     refuse_leaks(checkpoint, data, config.filling)
-    trained = generator_settings(checkpoint, config.may_import)
-    generator = trained.generator.build(trained.norm).to(context.device).to(memory_format=torch.channels_last).eval()
-    load_networks(checkpoint, {"generator": generator})
-    loader = Loader(data, trained.size, trained.pose_sigma, context.device)
+    generator = TrainedGenerator(checkpoint, context.device, config.trust_code)
+    loader = generator.loader(data)
     shown = loader.batch(pairs[:12])
     context.log_image(1, "samples", sample_sheet(shown, generator(shown)))
-    chunks = np.split(pairs, range(_BATCH, len(pairs), _BATCH))
-    return np.concatenate([to_pixels(generator(loader.batch(chunk))) for chunk in chunks])
+    return np.concatenate([to_pixels(generator(batch)) for batch in batches_of(pairs, loader.batch)])

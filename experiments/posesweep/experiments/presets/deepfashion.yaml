@@ -1,7 +1,7 @@
 # DSAT-GAN on DeepFashion with the paper's settings. Each trial takes one GPU.
-data: null  # Give data=DIR, DeepFashion in the prepared format.
+data: null  # Give data=DIR, made by `posesweep prepare deepfashion`.
 weights: null  # A folder made by `posesweep weights`, for machines without internet.
-size: [256, 256]
+size: [256, 176]  # The paper adds white margins: for that, prepare with `--size 256 256` and give [256, 256].
 steps: 200000  # 400 epochs of 4,000 pairs.
 decay_from: 0.5  # The rates fall linearly to zero over the second half.
 batch_size: 8  # Global: the workers share it.

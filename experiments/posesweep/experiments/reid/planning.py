@@ -1,22 +1,24 @@
 """The benchmark's work, as three lists of tasks. Leaks and missing images are found here, before any training."""
 
 import csv
-import hashlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from posesweep.experiments.generator_specs import generator_config
+from posesweep.experiments.grids import Locate, Planner, Work, checkpoint_of, content_hash
 from posesweep.experiments.pose_transfer import LOCATION_KEYS, Fetch
-from posesweep.experiments.reid.inputs import cell_config, generator_config
+from posesweep.experiments.reid import inputs
+from posesweep.experiments.reid.reports import write_reports
 from posesweep.experiments.reid.spec import Arm, ReidSpec
 from posesweep.experiments.spec import BUILT_IN_TASKS, POSE_TRANSFER
 from posesweep.model.data.prepared import PreparedData
+from posesweep.model.generation.trained import generator_settings
 from posesweep.model.metrics.validation import validation_triples
-from posesweep.model.training.pose_transfer import generator_settings, training_pairs
+from posesweep.model.training.pose_transfer import training_pairs
 from posesweep.platform.errors import UsageError
-from posesweep.platform.plan import Item, Stage
+from posesweep.platform.plan import Stage
 from posesweep.reid.filling import Filling, Orders
 from posesweep.reid.images import ordered_files, refuse_leaks
 from posesweep.reid.task import query_and_gallery
@@ -26,36 +28,6 @@ _TASKS = {
     "images": "posesweep.reid.images:run",
     "cells": "posesweep.reid.task:run",
 }
-
-_BOOKKEEPING = ("log_every", "checkpoint_every")
-
-Locate = Callable[[str, str], str]
-"""From a stage's name and an item's key to the item's folder."""
-
-
-@dataclass
-class Work:
-    stages: dict[str, Stage]
-    cells: list[dict[str, Any]] = field(default_factory=list)
-    """Each place in the grid, with the key of the item that fills it. Places with equal work share an item."""
-    fillings: list[dict[str, Any]] = field(default_factory=list)
-    tags: dict[str, str] = field(default_factory=dict)
-
-    def add(self, stage_name: str, label: str, values: dict[str, Any], identity: dict[str, Any]) -> str:
-        """`identity` stands in for those `values` that are paths. Returns the item's key."""
-        decisive = {key: value for key, value in (values | identity).items() if key not in _BOOKKEEPING}
-        stage, item = self.stages[stage_name], Item(values=values, label=label, identity=decisive)
-        if all(other.identity != decisive for other in stage.items):
-            stage.items.append(item)
-        return stage.key_of(item)
-
-    def items(self) -> Iterable[tuple[Stage, Item]]:
-        """In the order of running."""
-        return ((stage, item) for stage in self.stages.values() for item in stage.items)
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        return {"cells": self.cells, "fillings": self.fillings}
 
 
 def _fillings(spec: ReidSpec) -> Iterable[Filling]:
@@ -82,13 +54,13 @@ def plan_work(spec: ReidSpec, fetch: Fetch, locate: Locate) -> Work:
         )
         for name, task in _TASKS.items()
     }
-    work = Work(stages, tags={**data.tags, "protocol": spec.protocol})
-    cells = {label: cell_config(spec, label) for label in spec.backbones}
-    files = {label: _hash([fetch(cell.backbone.file)]) for label, cell in cells.items() if cell.backbone.file}
+    work = Work(stages, {"cells": [], "fillings": []}, {**data.tags, "protocol": spec.protocol})
+    cells = {label: inputs.cell_config(spec, label) for label in spec.backbones}
+    files = {label: content_hash([fetch(cell.backbone.file)]) for label, cell in cells.items() if cell.backbone.file}
     for filling in _fillings(spec):
         orders, place = filling.orders(data), f"{filling.share:g}-seed{filling.seed}"
         counts = {"kept": len(filling.kept(data)), "generated": len(orders.pairs)}
-        work.fillings.append(
+        work.notes["fillings"].append(
             {"share": filling.share, "seed": filling.seed, **counts, "no_source": orders.identities_without_source}
         )
         for name, arm in spec.arms.items():
@@ -102,10 +74,10 @@ def plan_work(spec: ReidSpec, fetch: Fetch, locate: Locate) -> Work:
             for backbone in (backbone for backbone in cells if filling.seed in spec.seeds_of(backbone)):
                 values = cells[backbone].model_dump(mode="json", exclude=set(LOCATION_KEYS))
                 values |= {"seed": filling.seed, "subset": filling.subset.model_dump(), "augment": arm.augment}
-                values["generated"] = images and _last_checkpoint(locate("images", images), 1)
+                values["generated"] = images and checkpoint_of(locate("images", images), 1)
                 identity = {"generated": images, "backbone": values["backbone"] | {"file": files.get(backbone)}}
                 key = work.add("cells", f"{backbone}-{label}-{place}", values, identity)
-                work.cells.append(
+                work.notes["cells"].append(
                     {"backbone": backbone, "share": filling.share, "arm": name, "seed": filling.seed, "key": key}
                 )
     return work
@@ -119,42 +91,31 @@ def _needs_filling(filling: Filling, orders: Orders, data: PreparedData) -> bool
     return bool(len(orders.pairs))
 
 
-def _last_checkpoint(folder: str, step: int) -> str:
-    return f"{folder}/checkpoints/{step:09d}"
-
-
 def _image_source(
     work: Work, name: str, arm: Arm, filling: Filling, data: PreparedData, fetch: Fetch, locate: Locate
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The images task's source, and what identifies it."""
     if arm.folder:
         folder = f"{arm.folder}/{_subfolder(filling)}"
-        return {"folder": folder}, {"folder": _hash(ordered_files(fetch(folder), filling.orders(data)))}
+        return {"folder": folder}, {"folder": content_hash(ordered_files(fetch(folder), filling.orders(data)))}
 
     def checked(checkpoint: str) -> str:
         refuse_leaks(fetch(checkpoint), data, filling)
-        return _hash([fetch(checkpoint) / "generator.safetensors"])
+        return content_hash([fetch(checkpoint) / "generator.safetensors"])
 
     if arm.checkpoint:
-        generator_settings(fetch(arm.checkpoint), may_import=False)
-        return {"checkpoint": arm.checkpoint}, {"checkpoint": checked(arm.checkpoint)}
-    config, subset = generator_config(arm), filling.subset if filling.protocol == "strict" else None
+        generator_settings(fetch(arm.checkpoint), trust_code=arm.trust_code)
+        return {"checkpoint": arm.checkpoint, "trust_code": arm.trust_code}, {"checkpoint": checked(arm.checkpoint)}
+    config, subset = generator_config(arm.generator), filling.subset if filling.protocol == "strict" else None
     training_pairs(data, subset)
     validation_triples(data, 2)
     assert isinstance(arm.generator, dict)
     values = {**arm.generator, "seed": filling.seed, "subset": subset and subset.model_dump()}
     label = f"generator-{name}-{subset.share if subset else 100:g}-seed{filling.seed}"
     key = work.add("generators", label, values, {"init_from": config.init_from and checked(config.init_from)})
-    return {"checkpoint": _last_checkpoint(locate("generators", key), config.steps), "may_import": True}, {
+    return {"checkpoint": checkpoint_of(locate("generators", key), config.steps), "trust_code": True}, {
         "checkpoint": key
     }
-
-
-def _hash(files: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def export_pairs(spec: ReidSpec, fetch: Fetch, out: Path) -> list[str]:
@@ -179,3 +140,6 @@ def export_pairs(spec: ReidSpec, fetch: Fetch, out: Path) -> list[str]:
             # A leading ./ keeps a file's name from being taken for a formula.
             csv.writer(file).writerows([f"./{cell}" if cell[0] in "=+-@" else cell for cell in row] for row in table)
     return list(map(str, tables))
+
+
+PLANNER = Planner(inputs.parse, inputs.networks, inputs.locate, plan_work, write_reports)

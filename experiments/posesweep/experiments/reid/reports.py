@@ -1,12 +1,11 @@
-"""The benchmark's table as Markdown, CSV and LaTeX, and its plot. Labels are checked names: only _ is markup."""
+"""The benchmark's table as Markdown, CSV and LaTeX, and its plot."""
 
-import csv
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from posesweep.experiments.reid.table import METRICS, caption, text_rows
+from posesweep.experiments.table_files import clear_results, write_csv, write_latex, write_markdown
 from posesweep.platform.dotted import flatten
 
 # Table 4 of Wang, Chen and Liu (2023): mAP on Market-1501 at 20, 40, 60, 80 and 100%.
@@ -14,30 +13,21 @@ _PAPER = {
     "resnet50": {"none": (28.7, 53.0, 59.4, 64.1, 68.4), "DSAT-GAN": (57.6, 60.1, 64.4, 67.2, 68.4)},
     "inception_v2": {"none": (15.9, 33.4, 41.8, 50.1, 53.3), "DSAT-GAN": (45.6, 48.3, 49.2, 52.1, 53.3)},
 }
-_LATEX = str.maketrans({"_": r"\_", "%": r"\%", "±": r"$\pm$"})
 
 
 def write_reports(result: Mapping[str, Any], spec: Mapping[str, Any], folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)  # They may be of an earlier spec.
+    clear_results(folder)
     if not result["table"]:
         return
     folder.mkdir(parents=True, exist_ok=True)
-    head, *body = text_rows(result)
-    lines = ["| " + " | ".join(row) + " |" for row in (head, ["---"] * len(head), *body)]
-    (folder / "table.md").write_text("\n".join([caption(result), "", *lines, ""]), encoding="utf-8")
-
-    head_line, *body_lines = (" & ".join(row).translate(_LATEX) + r" \\" for row in (head, *body))
-    latex = [r"\begin{table*}", rf"\caption{{{caption(result).translate(_LATEX)}}}", r"\begin{tabular}{lrlrrrrrrll}"]
-    latex += [r"\hline", head_line, r"\hline", *body_lines, r"\hline", r"\end{tabular}", r"\end{table*}", ""]
-    (folder / "table.tex").write_text("\n".join(latex), encoding="utf-8")
+    write_markdown(folder / "table.md", [(caption(result), text_rows(result))])
+    write_latex(folder / "table.tex", [(caption(result), text_rows(result))])
 
     columns = ["protocol", "evaluate_on", "backbone", "share", "arm"]
     columns += [f"{name}.{part}" for name in METRICS for part in ("mean", "low", "high")] + ["map.seeds"]
     columns += [f"versus_{arm}.{part}" for arm in ("none", "ordinary") for part in ("mean", "low", "high", "verdict")]
-    with (folder / "table.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows({key: result[key] for key in columns[:2]} | flatten(row) for row in result["table"])
+    rows = ({key: result[key] for key in columns[:2]} | flatten(row) for row in result["table"])
+    write_csv(folder / "table.csv", columns, rows)
     _plot(result, spec, folder / "map.png")
 
 

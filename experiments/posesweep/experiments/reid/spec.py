@@ -1,16 +1,14 @@
 """The spec of the benchmark: a grid of backbones, shares, arms and seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from posesweep.experiments.spec import RunSettings
+from posesweep.experiments.spec import RunSettings, Seed, without_nulls
 from posesweep.model.config import Location
 from posesweep.platform.config import Name, Settings
 from posesweep.platform.plan import MAX_TRIALS
-
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Arm(Settings):
@@ -22,6 +20,7 @@ class Arm(Settings):
     )
     overrides: dict[str, Any] = Field({}, description="Changes to that generator's config.")
     checkpoint: str | None = Field(None, description="A generator that is trained already.")
+    trust_code: bool = Field(False, description="Whether that checkpoint may import the outside code that it names.")
     folder: str | None = Field(None, description="Anyone's images, made for the lists of `--export-pairs`.")
 
     @model_validator(mode="after")
@@ -57,15 +56,7 @@ class ReidSpec(RunSettings):
     evaluate_on: Literal["test", "validation"] = "test"
     training: dict[str, Any] = {}
 
-    @field_validator("arms", "backbones", mode="before")
-    @classmethod
-    def _without_nulls(cls, entries: Any) -> Any:
-        """`arms.dsat=null` leaves one out."""
-        return (
-            {key: entry for key, entry in entries.items() if entry is not None}
-            if isinstance(entries, Mapping)
-            else entries
-        )
+    _entries = field_validator("arms", "backbones", mode="before")(without_nulls)
 
     @model_validator(mode="after")
     def _a_sound_grid(self) -> Self:

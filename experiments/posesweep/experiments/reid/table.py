@@ -12,10 +12,7 @@ _PROTOCOLS = {
 }
 
 
-def reid_result(
-    spec: Mapping[str, Any], notes: Mapping[str, Any], items: Mapping[str, Mapping[str, Any]]
-) -> dict[str, Any]:
-    """`items` holds each started cell's state, run id and metrics, by key."""
+def result(spec: Mapping[str, Any], notes: Mapping[str, Any], items: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     cells = []
     groups: dict[tuple[str, float, str], dict[int, dict[str, float]]] = {}
     for place in notes["cells"]:
@@ -43,7 +40,6 @@ def reid_result(
             row[f"versus_{control}"] = difference if compared else None
         table.append(row)
     return {
-        "kind": "reid",
         "protocol": spec["protocol"],
         "evaluate_on": spec["evaluate_on"],
         "cells": cells,

@@ -1,20 +1,30 @@
 """The field's joint and pair files, and other tables."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from posesweep.model.data.files import bare_name
-from posesweep.model.data.skeleton import JOINT_COUNT
+from posesweep.model.data.files import bare_name, find_files
+from posesweep.model.data.skeleton import JOINT_COUNT, outside
 from posesweep.model.errors import InputError
 
 NO_JOINTS = np.full((JOINT_COUNT, 2), np.nan, dtype=np.float32)
 
 
-def read_joints(path: Path) -> dict[str, np.ndarray]:
-    """Joints (18, 2) by bare image name, from rows of `name:keypoints_y:keypoints_x`."""
+def find_table(folder: Path | None, kind: str, side: str, dataset: str) -> Path | None:
+    """The file whose name holds `kind` and `side`; among several, the one that holds `dataset` too."""
+    tables = find_files(folder, (".csv", ".tsv", ".txt")) if folder else []
+    matches = [path for path in tables if kind in path.name.lower() and side in path.name.lower()]
+    matches = [path for path in matches if dataset in path.name.lower()] or matches
+    if len(matches) > 1:
+        raise InputError(f"Both {matches[0]} and {matches[1]} look like the {side} {kind} file. Keep one.")
+    return matches[0] if matches else None
+
+
+def read_joints(path: Path, key_of: Callable[[str], str] = bare_name) -> dict[str, np.ndarray]:
+    """Joints (18, 2) by image, from rows of `name:keypoints_y:keypoints_x`."""
     poses: dict[str, np.ndarray] = {}
     lines: dict[str, int] = {}
     for line, (name, *lists) in read_rows(path, ("name", "keypoints_x", "keypoints_y")):
@@ -25,33 +35,36 @@ def read_joints(path: Path) -> dict[str, np.ndarray]:
         except ValueError:
             raise InputError(f"{path}, line {line}: {name} needs two lists of {JOINT_COUNT} numbers.") from None
         joints[((joints == -1) | np.isnan(joints)).any(axis=1)] = np.nan
-        key = bare_name(name)
+        key = key_of(name)
         if lines.setdefault(key, line) != line:
             raise InputError(f"{path}, line {line}: {name} is on line {lines[key]} already.")
         poses[key] = joints
     return poses
 
 
-def check_frame(path: Path, poses: Mapping[str, np.ndarray], size: tuple[int, int]) -> None:
+def check_frame(path: Path, poses: Mapping[str, np.ndarray], size: tuple[int, int], advice: str = "") -> None:
     """No file states its frame. A few joints past the edge are ordinary; a file in another frame is not."""
     points = np.concatenate(list(poses.values()))
     points = points[np.isfinite(points).all(axis=1)]
-    outside = ((points < -1) | (points > size[::-1])).any(axis=1)
-    if len(points) and (outside.mean() > 0.1 or points[:, 1].max() < 0.6 * size[0]):
+    if len(points) and (outside(points, size).mean() > 0.1 or points[:, 1].max() < 0.6 * size[0]):
         raise InputError(
             f"{path}: the joints reach x={points[:, 0].max():g} and y={points[:, 1].max():g}, which does not fit "
-            f"images {size[1]} wide and {size[0]} high. Are x and y swapped, or the joints from another size?"
+            f"images {size[1]} wide and {size[0]} high. Are x and y swapped, or the joints from another size?{advice}"
         )
 
 
-def read_pairs(path: Path, index: Mapping[str, int]) -> np.ndarray:
-    """Rows of `from,to` as (N, 2) positions, looked up by bare name in the `index` of images that have joints."""
+def read_pairs(
+    path: Path, index: Mapping[str, int], key_of: Callable[[str], str] = bare_name, absent: list[str] | None = None
+) -> np.ndarray:
+    """Rows of `from,to` as (N, 2) positions in `index`. A pair with another image is an error, or goes in `absent`."""
     lines: dict[tuple[int, int], int] = {}
     for line, names in read_rows(path, ("from", "to")):
-        for name in names:
-            if bare_name(name) not in index:
-                raise InputError(f"{path}, line {line}: {name} is not among this split's images with joints.")
-        source, target = (index[bare_name(name)] for name in names)
+        source, target = (index.get(key_of(name)) for name in names)
+        if source is None or target is None:
+            if absent is None:
+                raise InputError(f"{path}, line {line}: {names[source is not None]} is missing, or has no joints.")
+            absent.append(",".join(names))
+            continue
         if source == target:
             raise InputError(f"{path}, line {line}: {names[0]} is paired with itself.")
         if lines.setdefault((source, target), line) != line:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from posesweep.model.data.parsing import PART_COUNT
-from posesweep.model.data.prepared import PreparedData
+from posesweep.model.data.prepared import People
 from posesweep.model.data.skeleton import MIRRORED, rescale
 
 
@@ -60,7 +60,7 @@ def to_pixels(images: Tensor) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Loader:
-    data: PreparedData
+    data: People
     size: tuple[int, int]
     pose_sigma: float
     device: torch.device

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, read_joints, read_rows
-from posesweep.model.data.files import bare_name, open_image, read_rgb
+from posesweep.model.data.files import bare_name, picture_size, read_rgb
 from posesweep.model.data.parsing import layout_from_skeleton
-from posesweep.model.data.prepared import Record, choose_validation, pairs_within_identities, write_prepared
+from posesweep.model.data.prepared import Record, pairs_within_identities, write_prepared
 from posesweep.model.data.skeleton import rescale
+from posesweep.model.data.splits import choose_validation
 from posesweep.model.errors import InputError
 
 Size = tuple[int, int]
@@ -128,7 +129,7 @@ def _poses(entries: list[_Entry], table: Path, size: Size) -> dict[str, np.ndarr
         if (key := bare_name(entry.name)) in given:
             if owners.setdefault(key, entry.name) != entry.name:
                 raise InputError(f"{table} goes by file name, which {owners[key]} and {entry.name} share.")
-            poses[entry.name] = rescale(given[key], open_image(entry.path).size[::-1], size)
+            poses[entry.name] = rescale(given[key], picture_size(entry.path), size)
     if unknown := sorted(given.keys() - owners.keys()):
         raise InputError(f"{table} has joints for {len(unknown)} images that are not listed, such as {unknown[0]}.")
     check_frame(table, poses, size)

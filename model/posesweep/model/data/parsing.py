@@ -57,14 +57,18 @@ def check_scheme(paths: list[Path], scheme: str) -> None:
         )
 
 
-def read_parsing(path: Path, scheme: str, size: tuple[int, int]) -> np.ndarray:
-    """A label map (palette or grey PNG, or .npy) as Parts at (height, width). `eight:NAME` names a peer's order."""
-    labels, table = _read_labels(path), np.array(SCHEMES[scheme.partition(":")[0]], dtype=np.uint8)
+def parts_of(labels: np.ndarray, scheme: str, origin: object) -> np.ndarray:
+    """A scheme's labels as Parts. `eight:NAME` names a peer's order, which passes through."""
+    table = np.array(SCHEMES[scheme.partition(":")[0]], dtype=np.uint8)
     known = np.isin(labels, np.arange(len(table)))
     if not known.all():
-        raise InputError(f"{path} has label {labels[~known][0]}, but scheme {scheme!r} has 0 to {len(table) - 1}.")
-    parts = Image.fromarray(table[labels.astype(np.intp)])
-    return np.asarray(parts.resize(size[::-1], Image.Resampling.NEAREST))
+        raise InputError(f"{origin} has label {labels[~known][0]}, but scheme {scheme!r} has 0 to {len(table) - 1}.")
+    return table[labels.astype(np.intp)]
+
+
+def read_parts(path: Path, scheme: str) -> np.ndarray:
+    """From a label map: a palette or grey PNG, or .npy."""
+    return parts_of(_read_labels(path), scheme, path)
 
 
 def draw_limb(draw: ImageDraw.ImageDraw, ends: np.ndarray, radius: float, fill: int) -> None:

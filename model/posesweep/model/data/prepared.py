@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from posesweep.model.data.preview import SHOWN, preview_sheet
 from posesweep.model.data.skeleton import has_torso
 from posesweep.model.errors import InputError
 from posesweep.model.formats import read_document, write_document
@@ -31,8 +33,16 @@ class Record:
     """Of the file, where its name is only a path that another list may spell otherwise."""
 
 
-class PreparedData:
-    """images (N, H, W, 3) and parsing (N, H, W) in uint8, joints (N, 18, 2), and pairs of positions in them."""
+class People:
+    """images (N, H, W, 3) and parsing (N, H, W) in uint8, and joints (N, 18, 2)."""
+
+    def __init__(self, images: np.ndarray, parsing: np.ndarray, joints: np.ndarray) -> None:
+        self.images, self.parsing, self.joints = images, parsing, joints
+        self.size = (images.shape[1], images.shape[2])
+
+
+class PreparedData(People):
+    """People on disk, with their identities, and pairs of positions among them."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / "manifest.json").is_file():
@@ -41,11 +51,12 @@ class PreparedData:
         self.folder = folder
         self.manifest = read_document(folder / "manifest.json")
         self.fingerprint: str = self.manifest["fingerprint"]
-        self.images = self._array("images")
-        self.parsing = self._array("parsing")
-        self.joints = self._array("joints")
+        super().__init__(*map(self._array, ("images", "parsing", "joints")))
         self.identities = self._array("identities")
-        self.size = (self.images.shape[1], self.images.shape[2])
+
+    def read_images(self, positions: np.ndarray) -> np.ndarray:
+        """`images[positions]` for a single pass: a map of its own, so that what was read does not stay resident."""
+        return self._array("images")[positions]
 
     def pairs(self, split: str) -> np.ndarray:
         """(N, 2) source and target positions for train, validation or test."""
@@ -82,15 +93,6 @@ class PreparedData:
             raise InputError(f"{path} is missing or cut short ({error}). Copy or prepare the data again.") from error
 
 
-def choose_validation(identities: Iterable[int], share: float) -> set[int]:
-    """The identities to set aside. A hash orders them, so no seed or library version changes the choice."""
-    ordered = sorted(set(identities), key=lambda identity: hashlib.sha256(str(identity).encode()).digest())
-    count = max(1, round(share * len(ordered)))
-    if not 0 < share < 1 or count >= len(ordered):
-        raise InputError(f"A validation share of {share} cannot divide {len(ordered)} training identities in two.")
-    return set(ordered[:count])
-
-
 def pairs_within_identities(records: Sequence[Record], positions: Iterable[int]) -> np.ndarray:
     """Every ordered pair of one person's images, among those at `positions` that show a torso."""
     groups: dict[int, list[int]] = {}
@@ -114,8 +116,12 @@ def write_prepared(
     train_pairs: np.ndarray,
     test_pairs: np.ndarray,
     description: Mapping[str, Any],
+    left_out: Mapping[str, list[str]] | None = None,
 ) -> dict[str, Any]:
-    """Write a data set, whole or not at all, and return its manifest. `pixels` yields each image and its parsing."""
+    """Write a data set, whole or not at all, and return its manifest.
+
+    `pixels` yields each image and its parsing. `left_out` holds names by reason.
+    """
     refuse_existing(out)
     splits = np.array([record.split for record in records])
     arrays = {
@@ -141,6 +147,7 @@ def write_prepared(
         for name, array in arrays.items():
             np.save(draft / f"{name}.npy", array)
             digest.update(name.encode() + array.tobytes())
+        left_out = {**(left_out or {}), **_unpaired(records, np.concatenate([train_pairs, test_pairs]))}
         manifest = {
             **description,
             "fingerprint": digest.hexdigest()[:32],
@@ -153,10 +160,29 @@ def write_prepared(
             "query_images": int((splits == "query").sum()),
             "test_pairs": len(test_pairs),
             "images_without_joints": int(np.isnan(arrays["joints"]).all(axis=(1, 2)).sum()),
+            "left_out": {reason: len(names) for reason, names in left_out.items()},
         }
         write_document(draft / "manifest.json", manifest)
+        (draft / "left-out.json").write_text(json.dumps(left_out, indent=1))
+        _write_preview(PreparedData(draft), np.unique(np.concatenate([train_pairs, test_pairs])))
         draft.replace(out)
-    return manifest
+    return manifest | {"preview": str(out / "preview.png")}
+
+
+def _unpaired(records: Sequence[Record], pairs: np.ndarray) -> dict[str, list[str]]:
+    """Images of a person that are stored, but that no generator will see."""
+    paired, reasons = set(np.unique(pairs).tolist()), defaultdict(list)
+    for position, record in enumerate(records):
+        if position not in paired and record.split != "query" and record.identity > 0:
+            cause = "no partner or not listed" if has_torso(record.joints[None])[0] else "a shoulder or hip is unknown"
+            reasons[f"images in no pair: {cause}"].append(record.name)
+    return reasons
+
+
+def _write_preview(data: PreparedData, paired: np.ndarray) -> None:
+    positions = paired if len(paired) else np.arange(len(data.identities))
+    shown = positions[np.unique(np.linspace(0, len(positions) - 1, SHOWN).astype(int))]
+    preview_sheet(data.images[shown], data.parsing[shown], data.joints[shown]).save(data.folder / "preview.png")
 
 
 def _write_pixels(folder: Path, pixels: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, ...]) -> bytes:

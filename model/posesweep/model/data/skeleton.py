@@ -27,6 +27,8 @@ class Joint(IntEnum):
 
 
 JOINT_COUNT = len(Joint)
+MIN_JOINTS = 4
+"""Fewer are not a person."""
 ARMS = ((2, 3, 4), (5, 6, 7))
 LEGS = ((8, 9, 10), (11, 12, 13))
 TORSO = [2, 5, 11, 8]
@@ -36,6 +38,20 @@ BONES = (
     (1, 2), (1, 5), (2, 3), (3, 4), (5, 6), (6, 7), (1, 8), (8, 9), (9, 10),
     (1, 11), (11, 12), (12, 13), (1, 0), (0, 14), (14, 16), (0, 15), (15, 17),
 )  # fmt: skip
+_FROM_COCO = [0, 0, 6, 8, 10, 5, 7, 9, 12, 14, 16, 11, 13, 15, 2, 1, 4, 3]
+
+
+def from_coco(points: np.ndarray) -> np.ndarray:
+    """From COCO's (17, 2), which lacks the neck: that becomes the midpoint of the shoulders."""
+    joints = points[_FROM_COCO]
+    joints[Joint.NECK] = joints[[Joint.RIGHT_SHOULDER, Joint.LEFT_SHOULDER]].mean(axis=0)
+    return joints
+
+
+def outside(joints: np.ndarray, size: tuple[int, int], margin: float = 0) -> np.ndarray:
+    """For each of the joints (N, 2) that is known, whether it lies past the frame by over `margin` of its side."""
+    points, sides = joints[np.isfinite(joints).all(axis=1)], np.array(size[::-1])
+    return np.asarray(((points < -1 - margin * sides) | (points > (1 + margin) * sides)).any(axis=1))
 
 
 def has_torso(joints: np.ndarray) -> np.ndarray:

@@ -6,11 +6,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import SerializeAsAny
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from posesweep.model.config import Component, by_name
@@ -18,8 +18,20 @@ from posesweep.model.errors import InputError
 from posesweep.model.networks.features import load_features, stage_layers
 from posesweep.model.networks.weights import ALEXNET, NetworkName, Weights
 
-Distance = Callable[[Tensor, list[Tensor]], list[Tensor]]
-"""From images (B, 3, H, W) in [0, 1] and batches of references, to the distances (B,) from each such batch."""
+Distance = Callable[[list[Tensor], list[Tensor]], list[list[Tensor]]]
+"""From batches of images (B, 3, H, W) in [0, 1] and batches of references, to the distances (B,) of each to each."""
+
+
+def _each_to_each(
+    features: Callable[[Tensor], list[Tensor]], between: Callable[[list[Tensor], list[Tensor]], Tensor]
+) -> Distance:
+    """No batch goes through the network twice."""
+
+    def distance(batches: list[Tensor], references: list[Tensor]) -> list[list[Tensor]]:
+        known = list(map(features, references))
+        return [[between(ours, theirs) for theirs in known] for ours in map(features, batches)]
+
+    return distance
 
 
 class DistanceConfig(Component):
@@ -46,15 +58,11 @@ class FeatureDistanceConfig(DistanceConfig):
         def unit_features(images: Tensor) -> list[Tensor]:
             return [functional.normalize(maps, dim=1) for maps in features(images)]
 
-        def distance(images: Tensor, references: list[Tensor]) -> list[Tensor]:
-            ours = unit_features(images)
-            return [
-                torch.stack([(a - b).square().sum(dim=1).mean(dim=(1, 2)) for a, b in zip(ours, theirs, strict=True)])
-                .mean(dim=0)
-                for theirs in map(unit_features, references)
-            ]  # fmt: skip
+        def between(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
+            stages = zip(ours, theirs, strict=True)
+            return torch.stack([(a - b).square().sum(dim=1).mean(dim=(1, 2)) for a, b in stages]).mean(dim=0)
 
-        return distance
+        return _each_to_each(unit_features, between)
 
 
 class LpipsConfig(DistanceConfig):
@@ -66,12 +74,22 @@ class LpipsConfig(DistanceConfig):
         return [ALEXNET]
 
     def build(self, weights: Weights, device: torch.device) -> Distance:
+        import lpips
+
         network = _load_lpips(weights.path(ALEXNET), device)
-        return lambda images, references: [network(images, other, normalize=True).flatten() for other in references]
+
+        def unit_features(images: Tensor) -> list[Tensor]:
+            return list(map(lpips.normalize_tensor, network.net(network.scaling_layer(2 * images - 1))))
+
+        def between(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
+            layers = zip(network.lins, ours, theirs, strict=True)
+            return torch.stack([weigh((a - b).square()).mean(dim=(1, 2, 3)) for weigh, a, b in layers]).sum(dim=0)
+
+        return _each_to_each(unit_features, between)
 
 
 @lru_cache(maxsize=1)
-def _load_lpips(file: Path, device: torch.device) -> nn.Module:
+def _load_lpips(file: Path, device: torch.device) -> Any:
     import lpips
 
     with warnings.catch_warnings(action="ignore", category=UserWarning), torch.random.fork_rng([]):

@@ -14,6 +14,8 @@ from posesweep.model.data.batches import Batch, Loader, resize
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 from posesweep.model.metrics.distances import AnyDistance, LpipsConfig
+from posesweep.model.metrics.embeddings import kernel_distance
+from posesweep.model.metrics.floors import blurred, mean_image
 from posesweep.model.networks.features import load_features, stage_layers
 from posesweep.model.networks.weights import NetworkName, Weights
 
@@ -69,17 +71,10 @@ def validation_triples(data: PreparedData, count: int) -> np.ndarray:
     return np.array(sorted(triples, key=lambda triple: triple[0])[:count])[:, 1:]
 
 
-def kernel_distance(first: Tensor, second: Tensor) -> float:
-    """KID: the unbiased MMD^2 with a cubic kernel between two equally large sets of features (N, D)."""
-    from torchmetrics.image.kid import poly_mmd
-
-    return float(poly_mmd(first.double(), second.double()))
-
-
 class Validator:
-    def __init__(self, config: ValidationConfig, loader: Loader, weights: Weights) -> None:
-        self.config, self.loader = config, loader
-        self.triples = validation_triples(loader.data, config.pairs)
+    def __init__(self, config: ValidationConfig, data: PreparedData, loader: Loader, weights: Weights) -> None:
+        self.config, self.data, self.loader = config, data, loader
+        self.triples = validation_triples(data, config.pairs)
         self._references = replace(loader, size=config.size or loader.size)
         self._distance = config.distance.build(weights, loader.device)
         self._kid_features = None
@@ -106,7 +101,7 @@ class Validator:
             triples = self.triples[start : start + _BATCH]
             images = resize(generate(self.loader.batch(triples[:, :2])), self._references.size)
             target, other = self._references.images(triples[:, 1]), self._references.images(triples[:, 2])
-            near, far = self._distance(images, [target, other])
+            near, far = self._distance([images], [target, other])[0]
             to_target.append(near)
             to_other.append(far)
             if self._kid_features:
@@ -124,16 +119,11 @@ class Validator:
 
     def floors(self) -> dict[str, dict[str, float]]:
         """The scores of four trivial outputs."""
-        from torchvision.transforms.functional import gaussian_blur
-
-        training = np.unique(self.loader.data.pairs("train"))
-        chunks = np.array_split(training[:: -(-len(training) // 1024)], 32)
-        mean = torch.cat([self.loader.images(chunk) for chunk in chunks if len(chunk)]).mean(dim=0)
-        sigma = self.loader.size[0] / 32
+        mean = mean_image(self.loader.images, np.unique(self.data.pairs("train")))
         outputs: dict[str, Callable[[Batch], Tensor]] = {
             "copied_source": lambda batch: batch.source,
             "another_person": lambda batch: batch.source.roll(1, dims=0),  # Neighbouring pairs show different people.
             "mean_image": lambda batch: mean.expand_as(batch.source),
-            "blurred_source": lambda batch: gaussian_blur(batch.source, 2 * round(3 * sigma) + 1, sigma),
+            "blurred_source": lambda batch: blurred(batch.source),
         }
         return {name: self.score(output) for name, output in outputs.items()}

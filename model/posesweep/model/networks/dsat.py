@@ -1,6 +1,6 @@
 """Ms-SMGN, the generator of DSAT-GAN (Wang, Chen and Liu, 2023). Equation numbers are the paper's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from pydantic import Field, field_validator
@@ -35,6 +35,10 @@ class DsatConfig(GeneratorConfig):
                 raise ValueError(f"kernel sizes must be odd and positive, and {kernel} is not")
         return kernels
 
+    @property
+    def widths(self) -> list[int]:
+        return [self.width * 2**level for level in range(len(self.kernels))]
+
     def check_size(self, size: tuple[int, int]) -> None:
         factor = 2 ** len(self.kernels)
         if size[0] % factor or size[1] % factor or size == (factor, factor):
@@ -63,7 +67,7 @@ def _block(
     return nn.Sequential(*layers)
 
 
-def _down(
+def halving_block(
     kind: Callable[..., nn.Module], inputs: int, width: int, kernel: int, depth: int, norm: Norm
 ) -> nn.Sequential:
     return _block(kind(inputs, width, kernel, 2), kind, width, kernel, depth, norm)
@@ -74,9 +78,9 @@ class StyleLevel(nn.Module):
 
     def __init__(self, features: int, classes: int, width: int, kernel: int, depth: int, norm: Norm) -> None:
         super().__init__()
-        self.image = _down(convolution, features, width, kernel, depth, norm)
+        self.image = halving_block(convolution, features, width, kernel, depth, norm)
         # No ReLU before the sigmoid: it would keep the attention above one half.
-        self.parsing = _down(ChannelSeparatedConvolution, classes, width, kernel, depth, norm)[:-1]
+        self.parsing = halving_block(ChannelSeparatedConvolution, classes, width, kernel, depth, norm)[:-1]
 
     def forward(self, features: Tensor, semantics: Tensor) -> tuple[Tensor, Tensor]:
         features = self.image(features)  # Eq. 1
@@ -89,7 +93,7 @@ class PoseLevel(nn.Module):
 
     def __init__(self, inputs: int, width: int, kernel: int, depth: int, norm: Norm) -> None:
         super().__init__()
-        self.pose = _down(ChannelSeparatedConvolution, inputs, width, kernel, depth, norm)
+        self.pose = halving_block(ChannelSeparatedConvolution, inputs, width, kernel, depth, norm)
 
     def forward(self, pose: Tensor, features: Tensor) -> Tensor:
         pose = self.pose(pose)  # Eq. 5
@@ -98,13 +102,13 @@ class PoseLevel(nn.Module):
 
 
 class FeatureFusion(nn.Module):
-    """FFN: the pose codes P^(1..L), finest first, to the image I_g."""
+    """FFN: the pose codes P^(1..L), finest first, to the image I_g. Without `skips`, it reads the last alone."""
 
-    def __init__(self, widths: list[int], kernels: tuple[int, ...], depth: int, norm: Norm) -> None:
+    def __init__(self, widths: list[int], kernels: tuple[int, ...], depth: int, norm: Norm, skips: bool = True) -> None:
         super().__init__()
-        self.levels = nn.ModuleList()
+        self.levels, self.skips = nn.ModuleList(), skips
         for level, (width, kernel) in enumerate(zip(widths, kernels, strict=True)):
-            inputs = width if level == len(widths) - 1 else 2 * width
+            inputs = 2 * width if skips and level < len(widths) - 1 else width
             outputs = widths[max(level - 1, 0)]
             up = nn.ConvTranspose2d(inputs, outputs, kernel, 2, kernel // 2, output_padding=1, bias=False)
             self.levels.append(_block(up, convolution, outputs, kernel, depth, norm))
@@ -112,8 +116,8 @@ class FeatureFusion(nn.Module):
 
     def forward(self, codes: list[Tensor]) -> Tensor:
         fused = self.levels[-1](codes[-1])  # Eq. 12, l = L
-        for level in reversed(range(len(codes) - 1)):
-            fused = self.levels[level](torch.cat([codes[level], fused], dim=1))  # Eq. 12, l < L
+        for level in reversed(range(len(self.levels) - 1)):
+            fused = self.levels[level](torch.cat([codes[level], fused], dim=1) if self.skips else fused)  # l < L
         with torch.autocast(fused.device.type, enabled=False):  # bfloat16 is too coarse for pixel values.
             return torch.sigmoid(self.to_image(fused.float()))  # Eq. 13
 
@@ -123,7 +127,7 @@ class DsatGenerator(nn.Module):
 
     def __init__(self, config: DsatConfig, norm: Norm) -> None:
         super().__init__()
-        widths = [config.width * 2**level for level in range(len(config.kernels))]
+        widths = config.widths
         self.style, self.pose = nn.ModuleList(), nn.ModuleList()
         features, classes, joints = 3, PART_COUNT, JOINT_COUNT
         for width, kernel in zip(widths, config.kernels, strict=True):
@@ -132,11 +136,17 @@ class DsatGenerator(nn.Module):
             features = classes = joints = width
         self.fusion = FeatureFusion(widths, config.kernels, config.convolutions, norm)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def _levels(self, batch: Batch) -> Iterator[tuple[Tensor, Tensor]]:
         features, semantics, pose = batch.source, batch.source_parsing, batch.target_pose
-        codes = []
         for style_level, pose_level in zip(self.style, self.pose, strict=True):
             features, semantics = style_level(features, semantics)
             pose = pose_level(pose, features)
-            codes.append(pose)
-        return self.fusion(codes)
+            yield features, pose
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.fusion([pose for _, pose in self._levels(batch)])
+
+    def attention_maps(self, batch: Batch) -> dict[str, Tensor]:
+        """F^(l) and P^(l), which Figure 10 shows."""
+        by_kind = zip("FP", zip(*self._levels(batch), strict=True), strict=True)
+        return {f"{kind}{level}": maps for kind, levels in by_kind for level, maps in enumerate(levels, start=1)}

@@ -51,6 +51,20 @@ def architecture(name: str) -> nn.Module:
         raise InputError(f"timm cannot make {name}: {error}") from error
 
 
+def pretrained(name: str, file: Path) -> nn.Module:
+    network = architecture(name)
+    try:
+        network.load_state_dict(load_file(file), assign=True)
+    except (SafetensorError, RuntimeError) as error:
+        raise InputError(f"{file} does not hold the weights of {name}: {str(error)[:200]}") from error
+    if any(buffer.is_meta for buffer in network.buffers()):  # It computes tables that its file does not hold.
+        import timm
+
+        state, network = network.state_dict(), timm.create_model(name)
+        network.load_state_dict(state)
+    return network
+
+
 def stage_layers(name: str) -> tuple[str, ...]:
     """The layers that end the network's stages at strides 4 to 32."""
     stages = getattr(architecture(name), "feature_info", [])
@@ -61,13 +75,9 @@ def stage_layers(name: str) -> tuple[str, ...]:
 def load_features(
     name: str, file: Path, layers: tuple[str, ...], device: torch.device, dtype: torch.dtype = torch.float32
 ) -> FeatureNetwork:
-    network = architecture(name)
+    network = pretrained(name, file)
     if unknown := set(layers) - dict(network.named_modules()).keys():
         raise InputError(f"{name} has no layer {min(unknown)!r}. Its stages end at {', '.join(stage_layers(name))}.")
-    try:
-        network.load_state_dict(load_file(file), assign=True)
-    except (SafetensorError, RuntimeError) as error:
-        raise InputError(f"{file} does not hold the weights of {name}: {str(error)[:200]}") from error
     try:
         features = FeatureNetwork(network, layers, dtype).to(device)
         features(torch.zeros(1, 3, 64, 32, device=device))

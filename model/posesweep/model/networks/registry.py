@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import SerializeAsAny
 
 from posesweep.model.config import by_name
+from posesweep.model.networks.ablations import AblationConfig
 from posesweep.model.networks.discriminator import ResidualDiscriminatorConfig
 from posesweep.model.networks.dsat import DsatConfig
 from posesweep.model.networks.interfaces import DiscriminatorConfig, GeneratorConfig
 
-GENERATORS: dict[str, type[GeneratorConfig]] = {"dsat": DsatConfig}
+GENERATORS: dict[str, type[GeneratorConfig]] = {"dsat": DsatConfig, "dsat-ablation": AblationConfig}
 DISCRIMINATORS: dict[str, type[DiscriminatorConfig]] = {"residual": ResidualDiscriminatorConfig}
 
 AnyGenerator = Annotated[SerializeAsAny[GeneratorConfig], by_name(GeneratorConfig, GENERATORS, "dsat")]

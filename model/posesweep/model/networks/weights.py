@@ -13,7 +13,12 @@ from pydantic import AfterValidator
 from posesweep.model.context import local_path
 from posesweep.model.errors import InputError
 
-ALEXNET = "alexnet"
+ALEXNET, INCEPTION = "alexnet", "inception-2015"
+_OUTSIDE_TIMM = {
+    ALEXNET: "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
+    INCEPTION: "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/"
+    "weights-inception-2015-12-05-6726825d.pth",
+}
 
 
 def tagged(name: str) -> str:
@@ -26,16 +31,12 @@ NetworkName = Annotated[str, AfterValidator(tagged)]
 
 
 def _origin(network: str) -> str:
-    if network != ALEXNET:
-        return huggingface_hub.hf_hub_url(f"timm/{network}", "model.safetensors")
-    from torchvision.models import AlexNet_Weights
-
-    return str(AlexNet_Weights.IMAGENET1K_V1.url)
+    return _OUTSIDE_TIMM.get(network) or huggingface_hub.hf_hub_url(f"timm/{network}", "model.safetensors")
 
 
 def file_name(network: str) -> str:
     """What a network's file is called in a weights folder."""
-    return "alexnet-owt-7be5be79.pth" if network == ALEXNET else f"{network}.safetensors"
+    return _OUTSIDE_TIMM[network].rpartition("/")[2] if network in _OUTSIDE_TIMM else f"{network}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class Weights:
 
 def _download(network: str) -> Path:
     """The caches come first, so that a machine which has the file contacts nobody."""
-    if network == ALEXNET:
+    if network in _OUTSIDE_TIMM:
         path = Path(torch.hub.get_dir(), "checkpoints", file_name(network))
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(_origin(network), str(path), hash_prefix="7be5be79", progress=False)
+            torch.hub.download_url_to_file(_origin(network), str(path), hash_prefix=path.stem[-8:], progress=False)
         return path
     cached = huggingface_hub.try_to_load_from_cache(f"timm/{network}", "model.safetensors")
     if isinstance(cached, str):

@@ -26,7 +26,7 @@ from posesweep.model.networks.layers import Norm
 from posesweep.model.networks.registry import AnyDiscriminator, AnyGenerator
 from posesweep.model.networks.weights import Weights
 from posesweep.model.precision import Precision, autocast, compute_dtype
-from posesweep.model.training.checkpoint import load_networks, read_checkpoint
+from posesweep.model.training.checkpoint import load_networks
 from posesweep.model.training.distributed import descend
 from posesweep.model.training.loop import LoopConfig, train
 from posesweep.model.training.placement import place
@@ -85,17 +85,6 @@ def training_pairs(data: PreparedData, subset: Subset | None) -> np.ndarray:
     return pairs
 
 
-def generator_settings(checkpoint: Path, may_import: bool) -> PoseTransferConfig:
-    """The part of a checkpoint's config that generating needs. A stranger's checkpoint must not choose code to run."""
-    stored = read_checkpoint(checkpoint)["config"]
-    if "generator" not in stored:
-        raise InputError(f"{checkpoint} holds no generator.")
-    if ":" in stored["generator"]["name"] and not may_import:
-        raise InputError(f"{checkpoint} names outside code, {stored['generator']['name']}, which is not imported.")
-    settings = {key: stored[key] for key in ("data", "size", "pose_sigma", "norm", "generator")}
-    return PoseTransferConfig.model_validate(settings | {"validation": {"distance": "feature_distance"}})
-
-
 class Gan:
     """The two networks, on their device and in their precision, with the data and the loss terms."""
 
@@ -103,8 +92,9 @@ class Gan:
         self.config, self.device = config, device
         self.dtype = compute_dtype(config.precision, device)
         self.weights = Weights(config.weights, fetch)
-        self.loader = Loader(PreparedData(fetch(config.data)), config.size, config.pose_sigma, device)
-        self.pairs = training_pairs(self.loader.data, config.subset)
+        self.data = PreparedData(fetch(config.data))
+        self.loader = Loader(self.data, config.size, config.pose_sigma, device)
+        self.pairs = training_pairs(self.data, config.subset)
         torch.manual_seed(config.seed)
         self.generator = place(config.generator.build(config.norm), device)
         self.discriminator = place(config.discriminator.build(config.norm), device)
@@ -121,7 +111,7 @@ class Gan:
             restored = load_networks(self.weights.fetch(self.config.init_from), self.networks)
         # What the weights have seen, through every run before this one: the Re-ID benchmark checks it for leaks.
         earlier = restored.get("training_images") if restored else []
-        own = self.loader.data.qualified_names(np.unique(self.pairs))
+        own = self.data.qualified_names(np.unique(self.pairs))
         self.training_images = None if earlier is None else sorted({*earlier, *own})
 
     def generate(self, batch: Batch) -> Tensor:
@@ -146,7 +136,7 @@ class GanLearner(Gan):
         super().__init__(config, device, fetch)
         self.coefficients = config.loss.coefficients()
         self.terms = self.build_terms(self.coefficients)
-        self.validator = Validator(config.validation, self.loader, self.weights)
+        self.validator = Validator(config.validation, self.data, self.loader, self.weights)
         self.validate_every = config.validation.every
         adam = config.optimizer
         rates = {"generator": adam.learning_rate, "discriminator": adam.learning_rate * adam.discriminator_ratio}
@@ -180,7 +170,7 @@ class GanLearner(Gan):
         return metrics, sheet
 
     def describe(self) -> dict[str, Any]:
-        data = {key: self.loader.data.manifest[key] for key in ("dataset", "synthetic", "parsing", "fingerprint")}
+        data = {key: self.data.manifest[key] for key in ("dataset", "synthetic", "parsing", "fingerprint", "size")}
         return {
             "config": self.config.model_dump(mode="json"),
             "data": data,

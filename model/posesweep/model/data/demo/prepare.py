@@ -8,7 +8,8 @@ import numpy as np
 
 from posesweep.model.data.demo.people import MAX_PEOPLE, draw_people, draw_pose
 from posesweep.model.data.demo.render import CAMERAS, SIZE, place, render, visible_joints
-from posesweep.model.data.prepared import Record, choose_validation, pairs_within_identities, write_prepared
+from posesweep.model.data.prepared import Record, pairs_within_identities, write_prepared
+from posesweep.model.data.splits import choose_validation
 from posesweep.model.errors import InputError
 
 

@@ -1,0 +1,150 @@
+"""From a user's photos and joint files to what a generator was trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from posesweep.model.data.batches import to_pixels
+from posesweep.model.data.files import as_rgb, open_rgb
+from posesweep.model.data.framing import around_person, same_shape
+from posesweep.model.data.parsing import SCHEMES, layout_from_skeleton, read_parts
+from posesweep.model.data.pose_files import Pose, parse_pose, pose_in_picture, read_pose
+from posesweep.model.data.prepared import People
+from posesweep.model.data.skeleton import MIN_JOINTS
+from posesweep.model.errors import InputError, NoPersonError
+from posesweep.model.generation.trained import TrainedGenerator
+
+if TYPE_CHECKING:
+    from posesweep.model.data.estimators import KeypointModel, ParsingModel
+
+
+Photo = str | Path | Image.Image
+Joints = Any
+"""A JSON file, what such a file holds, an array of 17, 18 or 25 points (x, y), or a `Pose`."""
+
+
+@dataclass(frozen=True)
+class Person:
+    """A photo, joints, or both."""
+
+    photo: Photo | None = None
+    joints: Joints = None
+    parsing: Path | np.ndarray | None = None
+    """A label map, or Parts as prepared data holds them."""
+
+    @classmethod
+    def of(cls, given: Any) -> "Person":
+        if isinstance(given, Person):
+            return given
+        is_file = isinstance(given, str | Path)
+        is_photo = isinstance(given, Image.Image) or (is_file and Path(given).suffix.lower() != ".json")
+        return cls(photo=given) if is_photo else cls(joints=given)
+
+    @property
+    def origin(self) -> str:
+        files = [str(given) for given in (self.photo, self.joints) if isinstance(given, str | Path)]
+        return files[0] if files else "the given joints" if self.photo is None else "the given photo"
+
+    def picture(self) -> Image.Image | None:
+        if isinstance(self.photo, Image.Image):
+            return as_rgb(ImageOps.exif_transpose(self.photo))
+        return None if self.photo is None else open_rgb(Path(self.photo).expanduser())
+
+    def pose(self) -> Pose | None:
+        if isinstance(self.joints, str | Path):
+            return read_pose(Path(self.joints).expanduser())
+        if self.joints is None or isinstance(self.joints, Pose):
+            return self.joints
+        return parse_pose(self.joints.tolist() if hasattr(self.joints, "tolist") else self.joints, self.origin)
+
+
+@dataclass
+class PhotoGenerator:
+    """`generator(source, target)` is the person of one photo in the pose of another, or of a joint file."""
+
+    trained: TrainedGenerator
+    keypoint_model: str | None = None
+    parsing_model: str | None = None
+    parsing_scheme: str | None = None
+
+    def __call__(
+        self, source: Photo, target: Photo | Joints, source_joints: Joints = None, source_parsing: Path | None = None
+    ) -> Image.Image:
+        people = self.people([Person(source, source_joints, source_parsing), Person.of(target)], sources={0})
+        return Image.fromarray(to_pixels(self.trained(self.trained.loader(people).batch(np.array([[0, 1]]))))[0])
+
+    def people(self, given: Sequence[Person], sources: set[int]) -> People:
+        """Framed as the training images were. Only the `sources` are parsed."""
+        frame, pictures = self.trained.frame, [person.picture() for person in given]
+        images = np.full((len(given), *frame, 3), 255, np.uint8)
+        parsing, joints, unparsed = np.zeros(images.shape[:3], np.uint8), [], []
+        for number, (person, picture, pose) in enumerate(
+            zip(given, pictures, self._poses(given, pictures), strict=True)
+        ):
+            own = picture.size[::-1] if picture else pose.frame
+            points = pose_in_picture(pose, own, person.origin) if own else pose.joints
+            box = around_person(points, own, frame)
+            joints.append(box.joints(points, frame))
+            if picture:
+                images[number] = box.image(picture, frame)
+            if number not in sources:
+                continue
+            if not picture:
+                raise InputError("A source must be a photo.")
+            if (labels := person.parsing) is not None and own:
+                if not isinstance(labels, np.ndarray):
+                    labels = read_parts(Path(labels), self._scheme_of_maps())
+                if not same_shape(own, labels.shape):
+                    raise InputError(f"The label map {person.parsing} has another shape than {person.origin}.")
+                parsing[number] = box.scaled(own, labels.shape).labels(labels, frame)
+            elif self.parsing_model or self.trained.parsing not in ("skeleton", "rendered"):
+                unparsed.append(number)
+            else:
+                parsing[number] = layout_from_skeleton(joints[-1], frame)
+        if unparsed:
+            parsing[unparsed] = self._parser(list(images[unparsed]))
+        return People(images, parsing, np.stack(joints).astype(np.float32))
+
+    def _poses(self, given: Sequence[Person], pictures: list[Image.Image | None]) -> list[Pose]:
+        poses = {number: pose for number, person in enumerate(given) if (pose := person.pose())}
+        unknown = {number: picture for number, picture in enumerate(pictures) if picture and number not in poses}
+        for number, joints in zip(unknown, self._keypoints(list(unknown.values())) if unknown else (), strict=True):
+            if joints is None:
+                raise NoPersonError(f"{self._keypoints.name} found no person in {given[number].origin}.")
+            poses[number] = Pose(joints)
+        for number, pose in poses.items():
+            if np.isfinite(pose.joints[:, 0]).sum() < MIN_JOINTS:
+                raise NoPersonError(f"The joints for {given[number].origin} hold no person: fewer than {MIN_JOINTS}.")
+        if len(poses) < len(given):
+            raise InputError("A target must be a photo or joints.")
+        return [poses[number] for number in range(len(given))]
+
+    def _scheme_of_maps(self) -> str:
+        kind, _, trained_with = self.trained.parsing.partition(":")
+        scheme = self.parsing_scheme or (trained_with if kind == "maps" else "")
+        if scheme.partition(":")[0] not in SCHEMES:
+            raise InputError(f"A label map needs --parsing-scheme, one of {', '.join(SCHEMES)}.")
+        return scheme
+
+    @cached_property
+    def _keypoints(self) -> "KeypointModel":
+        from posesweep.model.data.estimators import KEYPOINT_MODEL, KeypointModel
+
+        try:
+            return KeypointModel(self.keypoint_model or KEYPOINT_MODEL, self.trained.device)
+        except InputError as error:
+            raise InputError(f"{error} No model is needed for photos whose joints you give.") from error
+
+    @cached_property
+    def _parser(self) -> "ParsingModel":
+        from posesweep.model.data.estimators import PARSING_MODEL, ParsingModel
+
+        if ":eight:" in self.trained.parsing and not self.parsing_model:
+            raise InputError(f"This generator knows only its own labels ({self.trained.parsing}). Give a label map.")
+        scheme = self.parsing_scheme if self.parsing_model else None
+        return ParsingModel(self.parsing_model or PARSING_MODEL, scheme, self.trained.device)

@@ -1,0 +1,88 @@
+"""A generator from its checkpoint, with no data set, loss or discriminator."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt, ValidationError
+from torch import Tensor
+
+from posesweep.model.config import Config
+from posesweep.model.data.batches import Batch, Loader
+from posesweep.model.data.prepared import People, PreparedData
+from posesweep.model.data.skeleton import JOINT_COUNT
+from posesweep.model.errors import InputError
+from posesweep.model.networks.layers import Norm
+from posesweep.model.networks.registry import AnyGenerator
+from posesweep.model.training.checkpoint import load_networks, read_checkpoint
+
+logger = logging.getLogger(__name__)
+
+
+class GeneratorSettings(Config):
+    """The part of a checkpoint's config that generating needs."""
+
+    size: tuple[PositiveInt, PositiveInt]
+    pose_sigma: PositiveFloat
+    norm: Norm
+    generator: AnyGenerator
+
+
+def generator_settings(checkpoint: Path, trust_code: bool) -> GeneratorSettings:
+    """A stranger's checkpoint must not choose code to run."""
+    stored = read_checkpoint(checkpoint).get("config", {})
+    if "generator" not in stored:
+        raise InputError(f"{checkpoint} holds no generator.")
+    name = stored["generator"].get("name", "") if isinstance(stored["generator"], dict) else stored["generator"]
+    if ":" in str(name) and not trust_code:
+        raise InputError(
+            f"{checkpoint} names outside code, {name}. To import it, give --trust-code (in a spec, trust_code)."
+        )
+    try:
+        return GeneratorSettings.model_validate({key: stored.get(key) for key in GeneratorSettings.model_fields})
+    except ValidationError as error:
+        raise InputError(f"The generator in {checkpoint} cannot be built: {error.errors()[0]['msg']}") from None
+
+
+class TrainedGenerator:
+    def __init__(self, checkpoint: Path, device: torch.device, trust_code: bool = False) -> None:
+        self.checkpoint, self.device = checkpoint, device
+        self.settings = settings = generator_settings(checkpoint, trust_code)
+        with torch.random.fork_rng([]):
+            self.network = settings.generator.build(settings.norm)
+        self.document = load_networks(checkpoint, {"generator": self.network})
+        self.network.to(device).to(memory_format=torch.channels_last).eval()
+        height, width = self.document["data"].get("size", settings.size)
+        self.frame: tuple[int, int] = (height, width)
+        """The size of the images that it was trained from, which may be larger than its own."""
+        self.parsing: str = self.document["data"]["parsing"]
+
+    def check_parsing(self, data: PreparedData) -> None:
+        if data.manifest["parsing"] != self.parsing:
+            logger.warning(
+                "The generator learnt from %s parsing, and this data has %s.", self.parsing, data.manifest["parsing"]
+            )
+
+    def loader(self, people: People) -> Loader:
+        return Loader(people, self.settings.size, self.settings.pose_sigma, self.device)
+
+    @torch.no_grad()
+    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    def __call__(self, batch: Batch) -> Tensor:
+        images = self.network(batch)
+        if not images.isfinite().all():
+            raise InputError(f"The generator in {self.checkpoint} gives NaN.")
+        return images
+
+    def cost(self) -> dict[str, Any]:
+        """Its parameters, and the floating-point operations of its convolutions and products for one image."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        images = np.zeros((1, *self.frame, 3), np.uint8)
+        nobody = People(images, images[..., 0], np.zeros((1, JOINT_COUNT, 2), np.float32))
+        batch = self.loader(nobody).batch(np.zeros((1, 2), int))
+        with FlopCounterMode(display=False) as counter:
+            self(batch)
+        return {"parameters": sum(p.numel() for p in self.network.parameters()), "flop": counter.get_total_flops()}
