@@ -15,6 +15,7 @@ from photos import export_images, in_a_scene, joint_table, keypoint_model, openp
 from posesweep.experiments import api
 from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.prepared import PreparedData
+from posesweep.model.metrics.folders import generated_files
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +81,7 @@ def test_folders_are_matched_by_name_and_nothing_is_dropped(real):
     shutil.copytree(real, "made")
     result = api.score_images("made", real, ["metrics=ssim"])
     assert result["metrics"]["ssim"] == pytest.approx(1) and result["floors"]["mean_image"]["ssim"] < 0.9
-    first = min(Path("made").iterdir())
+    first = max(Path("made").iterdir())
     for change, settings, message in [
         (lambda: None, {"metrics": "mask_ssim"}, "needs the targets' joints"),
         (lambda: None, {"metrics": "ssmi"}, "unknown metric 'ssmi'"),
@@ -92,6 +93,24 @@ def test_folders_are_matched_by_name_and_nothing_is_dropped(real):
         change()
         with pytest.raises(ValueError, match=message):
             api.score_images("made", real, {"metrics": "ssim", **settings})
+
+
+@pytest.mark.parametrize(
+    ("pair", "file"),
+    [
+        (("ann/a.png", "ann/b.png"), "ann-a___ann-b.png"),
+        (("ann/a.png", "ann/b.png"), "a___b.png"),
+        (("id0000000101_1front", "id0000000201_2side"), "id_00000001_01_1_front_2_id_00000002_01_2_side.jpg"),
+    ],
+)
+def test_a_pairs_file_is_found_under_each_spelling(pair, file):
+    for name in (
+        file,
+        "id0000000101_1front___id_00000003_01_2_side.png",
+        "id0000000101_1front___id_00000004_01_2_side.png",
+    ):
+        Path(name).touch()
+    assert generated_files(Path(), [pair]) == [Path(file)]
 
 
 def test_a_run_is_never_scored_on_images_that_it_has_seen(trained):
@@ -153,6 +172,31 @@ def test_pairs_come_from_photos_or_from_names_in_the_data(trained, data, real):
     source, target = Path(named[0]).stem.split("___")
     many = api.generate(trained, "c", source=source, targets=[f"{target}.jpg"], poses=3, data=data.folder)["paths"]
     assert len(many) == 4 and abs(pixels(many[0]) - pixels(named[0])).max() <= 1
+
+
+def test_a_joint_table_goes_by_person_and_must_fit_the_photos(trained, data, me):
+    for person in ("ann", "bob"):
+        Path(person).mkdir()
+        shutil.copy("me.png", f"{person}/1.png")
+    request = {"source": "bob/1.png", "targets": "pose.json", "joints": "joints.csv"}
+    for rows, message in [({"ann/1.png": data.joints[0]}, "no row"), ({"1.png": data.joints[0] / 4}, "another size")]:
+        Path("joints.csv").write_text(joint_table(rows))
+        with pytest.raises(ValueError, match=message):
+            api.generate(trained, "out", **request)
+    Path("joints.csv").write_text(joint_table({"ann/1.png": data.joints[20], "bob/1.png": data.joints[0]}))
+    (path,) = api.generate(trained, "out", **request)["paths"]
+    assert np.array_equal(pixels(path), pixels(api.load_generator(trained)("me.png", "pose.json", "me.json")))
+
+
+def test_a_label_map_is_read_in_the_scheme_of_the_training_maps(trained, data, me):
+    generator = api.load_generator(edited(trained, data={"parsing": "model:lab/parser:lip"}))
+    lip = np.array([0, 2, 13, 5, 14, 6, 9, 16])[data.parsing[0]]
+    expected = api.load_generator(trained, parsing_scheme="eight")("me.png", "pose.json", "me.json", data.parsing[0])
+    assert np.array_equal(pixels(generator("me.png", "pose.json", "me.json", lip)), pixels(expected))
+    with pytest.raises(ValueError, match="scheme is eight, not lip"):
+        generator("me.png", "pose.json", "me.json", data.parsing[0])
+    with pytest.raises(ValueError, match="learnt from model:lab/parser:lip"):
+        generator("me.png", "pose.json", "me.json")
 
 
 def test_outside_code_is_imported_only_with_consent(trained, monkeypatch):

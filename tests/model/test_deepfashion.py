@@ -108,3 +108,13 @@ def test_a_copy_with_no_training_list_is_split_afresh(lay_out):
     data = PreparedData(root / "out")
     train, validation, test = (set(data.identities[data.pairs(s)].ravel()) for s in ("train", "validation", "test"))
     assert validation and test and len(train) + len(validation) + len(test) == len(train | validation | test) == 6
+
+
+def test_a_label_map_is_never_taken_for_a_photo_nor_a_stretched_one_for_the_square_frame(lay_out):
+    root = lay_out("a")
+    next(root.glob("img/*0730001_1front.png")).unlink()
+    manifest = prepare_deepfashion(root, root, root / "first", partial=True)
+    assert (manifest["train_images"], manifest["left_out"]["PNG files that are taken for label maps"]) == (23, 32)
+    Image.new("L", (473, 473), 13).save(next(root.glob("maps/*0730001_2side.png")))
+    with pytest.raises(InputError, match="Is it stretched"):
+        prepare(root, partial=True)

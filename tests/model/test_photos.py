@@ -135,3 +135,29 @@ def test_a_model_that_is_missing_of_another_kind_or_ambiguous_is_named(tmp_path)
         KeypointModel(twenty, CPU)
     with pytest.raises(InputError, match="cannot be loaded"):
         KeypointModel(str(tmp_path), CPU)
+
+
+def test_a_stray_file_does_not_undo_the_given_split(album, tmp_path):
+    for number, person in enumerate(PEOPLE):
+        (side := tmp_path / "photos" / ("test" if number < 2 else "train")).mkdir(exist_ok=True)
+        (tmp_path / "photos" / person).rename(side / person)
+    shutil.copy(tmp_path / "photos/test/b/IMG_0.JPG", tmp_path / "photos/test/overview.jpg")
+    with pytest.raises(InputError, match=r"overview\.jpg is not in a person's folder in train/ or test/"):
+        prepare_folder(tmp_path / "photos", tmp_path / "joints.csv", tmp_path / "out", SIZE)
+    (tmp_path / "photos/test/overview.jpg").replace(tmp_path / "photos/train/c/IMG_0.JPG")
+    with pytest.raises(InputError, match="the same photo, of two people"):
+        prepare_folder(tmp_path / "photos", tmp_path / "joints.csv", tmp_path / "out", SIZE)
+
+
+@pytest.mark.parametrize("with_three", ["b", "c", "d"])
+def test_three_people_are_enough_and_the_rest_is_listed(album, tmp_path, with_three):
+    for person in PEOPLE:
+        if person not in ("b", "c", "d"):
+            shutil.rmtree(tmp_path / "photos" / person)
+        elif person != with_three:
+            (tmp_path / f"photos/{person}/IMG_2.JPG").rename(tmp_path / f"photos/{person}/IMG_2.HEIC")
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "out").symlink_to(tmp_path / "disk")
+    manifest = prepare_folder(tmp_path / "photos", tmp_path / "joints.csv", tmp_path / "out", SIZE, partial=True)
+    assert manifest["left_out"] == {"files of a kind that is not read": 2, "listed images that are missing": 11}
+    assert [len(PreparedData(tmp_path / "disk").pairs(split)) for split in ("train", "validation", "test")] == [2, 6, 2]

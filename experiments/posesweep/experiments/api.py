@@ -170,8 +170,9 @@ def generate(
 ) -> Result:
     """Write PNG files named by pair. `request` has the fields of `posesweep.experiments.generation.Request`."""
     from posesweep.experiments.generation import Request, generate_files
+    from posesweep.experiments.validation import validated
 
-    checked = Request(**request)
+    checked = validated(Request, request)
     generator = load_generator(run, workspace=workspace) if isinstance(run, str | Path) else run
     return generate_files(generator, checked, Path(out), Workspace.at(workspace))
 
@@ -251,20 +252,20 @@ def weights(
     overrides: Overrides = (),
     *,
     out: Folder = None,
-    evaluation: bool = False,
+    metrics: str | None = None,
     workspace: Folder = None,
     address: str | None = None,
 ) -> Result:
     """Store every pretrained file that the spec needs in `out`; by default, where its studies will find them.
 
-    `evaluation` adds those that `evaluate` needs for its runs.
+    `metrics` adds those that `evaluate` needs for them: a list such as `fid,lpips`, or `default`.
     """
     from posesweep.experiments.staging import stage_for
 
     source = load_source(spec, overrides, "any")
     if remote := _remote(address, workspace):
-        return remote.call("weights", source, out=str(out) if out else None, evaluation=evaluation)
-    return stage_for(source, Workspace.at(workspace), str(out) if out else None, evaluation)
+        return remote.call("weights", source, out=str(out) if out else None, metrics=metrics)
+    return stage_for(source, Workspace.at(workspace), str(out) if out else None, metrics)
 
 
 def doctor(

@@ -118,7 +118,7 @@ def scoring(result: Result, label: str) -> RenderableType:
         f"{protocol['size'][0]}x{protocol['size'][1]}, protocol {protocol['name']}; --json states all of it."
     )
     if skipped := protocol["targets_without_joints"]:
-        note += f" Mask-SSIM leaves out {skipped} targets that have no joints."
+        note += f" Masked metrics leave out {skipped} targets that have no joints."
     return Group(table(headings, rows), Text(), Text(note))
 
 

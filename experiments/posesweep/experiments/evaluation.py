@@ -1,6 +1,8 @@
 """`evaluate` and `score images`."""
 
+import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,13 @@ from posesweep.model.metrics.folders import match_folders
 from posesweep.model.metrics.image_sets import Images, References, image_files
 from posesweep.model.metrics.scoring import Scorer
 from posesweep.model.metrics.settings import MASKED, PAPER_METRICS, ScoringConfig
-from posesweep.model.networks.weights import Weights, file_name
+from posesweep.model.networks.weights import Weights
 from posesweep.model.precision import best_device
+from posesweep.platform.config import StorageConfig
 from posesweep.platform.dotted import assign
 from posesweep.platform.workspace import Workspace
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate_run(run: str, overrides: Mapping[str, Any], workspace: Workspace, trust_code: bool) -> dict[str, Any]:
@@ -27,6 +32,8 @@ def evaluate_run(run: str, overrides: Mapping[str, Any], workspace: Workspace, t
         _values(evaluation.default_metrics(stored.get("validation", {})), changes),
         ["data"],
     )
+    if trained.document["step"] < stored.get("steps", 0):
+        logger.warning("The run is not finished: this is step %d of %d.", trained.document["step"], stored["steps"])
     references = evaluation.references_of(data, config)
     result = _score(
         evaluation.generated_images(trained, data, config), references, config, workspace, stored.get("weights")
@@ -51,20 +58,27 @@ def score_folders(
     metrics = [name for name in PAPER_METRICS if joints or name not in MASKED]
     config = validated(ScoringConfig, _values({"metrics": metrics}, overrides))
     files, references = match_folders(generated, target, pairs, joints, config)
-    return _score(image_files(files, references.size, config.workers), references, config, workspace, None)
+    return _score(image_files(files, references.size, config), references, config, workspace, None)
 
 
 def _values(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     return assign(defaults, {key: value for key, value in overrides.items() if value is not None})
 
 
+def _staged(networks: list[str], trained_with: str | None, workspace: Workspace) -> str | None:
+    """The run's own folder of weights, or the workspace's, if it holds them all: that spares a download."""
+    own = f"{workspace.storage(StorageConfig()).url}/_weights"
+    for folder in (own, *([trained_with] if trained_with and "://" not in trained_with else [])):
+        with suppress(InputError):
+            if all(Weights(folder, fetched).path(network) for network in networks):
+                return folder
+    return None
+
+
 def _score(
     images: Images, references: References, config: ScoringConfig, workspace: Workspace, trained_with: str | None
 ) -> dict[str, Any]:
-    # Files that were staged for the run, or for this workspace, spare a download.
-    staged = filter(None, (trained_with, f"{workspace.root}/studies/_weights"))
-    whole = [folder for folder in staged if all(Path(folder, file_name(name)).is_file() for name in config.networks())]
-    weights = Weights(config.weights or next(iter(whole), None), fetched)
+    weights = Weights(config.weights or _staged(config.networks(), trained_with, workspace), fetched)
     for network in config.networks():
         try:
             weights.path(network)
@@ -72,7 +86,7 @@ def _score(
             needing = [
                 name for name in config.names if network in config.model_copy(update={"metrics": [name]}).networks()
             ]
-            advice = str(error).replace("weights SPEC", "weights SPEC --evaluation")
+            advice = str(error).replace("weights SPEC", f"weights SPEC --metrics {','.join(config.names)}")
             raise InputError(f"{advice} Or leave {', '.join(needing)} out of --metrics.") from error
     scorer = Scorer(config, references, weights, best_device(), workspace.cache)
     scores, floors = scorer.score(images)

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
+from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from posesweep.experiments.runs import prepared_data
+from posesweep.model.config import Config
 from posesweep.model.data.annotations import check_frame, read_joints, read_pairs
 from posesweep.model.data.estimates import BATCH, in_batches
-from posesweep.model.data.files import picture_size
+from posesweep.model.data.files import find_files, index_by_name, picture_size
+from posesweep.model.data.names import fashion_name, folder_key, images_in, key_among
 from posesweep.model.data.pose_files import Pose
 from posesweep.model.data.prepared import People, PreparedData
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.generation.outputs import batches_of, output_paths, pair_name, save_png, write_generated
 from posesweep.model.generation.photos import Person, PhotoGenerator
-from posesweep.model.metrics.folders import images_in, key_among
 from posesweep.model.training.sheets import attention_sheet, poses_sheet
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -26,13 +28,12 @@ from posesweep.platform.workspace import Workspace
 _SHEET_COLUMNS = {"sheet": 32, "attention": 8}
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Config):
     source: str | Path | None = None
     """A photo or, with `data`, an image's name there."""
     targets: Sequence[str | Path] = ()
     """Photos, JSON files or such names."""
-    poses: int = 0
+    poses: NonNegativeInt = 0
     """How many more targets to draw from the data's test pairs."""
     source_joints: Path | None = None
     source_parsing: Path | None = None
@@ -43,12 +44,20 @@ class Request:
     """The photos that a pair file names, where they are not prepared data."""
     joints: Path | None = None
     """A joint table for photos, in each one's own pixels."""
-    limit: int | None = None
+    parsing: Path | None = None
+    """Label maps, named like the `images`."""
+    limit: PositiveInt | None = None
     sheet: bool = False
     attention: bool = False
     overwrite: bool = False
 
-    def __post_init__(self) -> None:
+    @field_validator("targets", mode="before")
+    @classmethod
+    def _one_or_more(cls, targets: Any) -> Any:
+        return [targets] if isinstance(targets, str | Path) else targets
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
         for_one = self.source or self.targets or self.poses or self.source_joints or self.source_parsing
         if not (not for_one if self.pairs else self.source and (self.targets or self.poses)):
             raise UsageError("Give either --source with --target or --poses, or --pairs.")
@@ -56,8 +65,9 @@ class Request:
             raise UsageError("--images goes with --pairs FILE, and in place of data=.")
         if self.joints and self.pairs and not self.images:
             raise UsageError("--joints is for photos; prepared data has its own.")
-        if self.poses < 0 or (self.limit is not None and self.limit < 1):
-            raise UsageError("--poses and --limit must be positive.")
+        if self.parsing and not self.images:
+            raise UsageError("--parsing goes with --images. For one photo, give --source-parsing.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -113,28 +123,35 @@ def _posed(data: PreparedData) -> dict[str, int]:
 
 
 def _one_source(generator: PhotoGenerator, request: Request, data: PreparedData | None) -> _Job:
-    posed, table = _posed(data) if data else {}, read_joints(request.joints) if request.joints else {}
+    posed = _posed(data) if data else {}
+    table = read_joints(request.joints, lambda name: fashion_name(name) or folder_key(name)) if request.joints else {}
+    rows: dict[Path, np.ndarray] = {}
 
     def stored(position: int, with_picture: bool = True) -> tuple[str, Person]:
         assert data is not None
         picture = Image.fromarray(data.images[position]) if with_picture else None
-        person = Person(picture, Pose(data.joints[position], data.size), data.parsing[position])
+        person = Person(picture, Pose(data.joints[position], data.size), parts=data.parsing[position])
         return data.records[position]["name"], person
 
     def named(given: str | Path, joints: Path | None = None, parsing: Path | None = None) -> tuple[str, Person]:
         path = Path(given).expanduser()
         if not path.is_file():
             if (key := key_among(posed, str(given))) in posed:
+                if joints or parsing:
+                    raise UsageError(f"{given} is in the prepared data, which has its joints and parsing.")
                 return stored(posed[key])
             raise UsageError(f"{given} is not a file{f', nor an image with joints in {data.folder}' if data else ''}.")
         if path.suffix.lower() == ".json":
             return path.stem, Person(joints=path)
-        row = table.get(key_among(table, path.name))
-        if request.joints and not joints and row is None:
-            raise UsageError(f"{request.joints} has no row for {path.name}.")
-        return path.name, Person(path, joints or (None if row is None else Pose(row)), parsing)
+        if request.joints and not joints:
+            if (key := key_among(table, path.absolute())) not in table:
+                raise UsageError(f"{request.joints} has no row for {path.name}, nor for {folder_key(path.absolute())}.")
+            rows[path] = table[key]
+        return path.name, Person(path, Pose(rows[path]) if path in rows else joints, parsing)
 
     people = [named(str(request.source), request.source_joints, request.source_parsing), *map(named, request.targets)]
+    if request.joints and rows:
+        _check_table(request.joints, rows, generator)
     if people[0][1].photo is None:
         raise UsageError(f"--source: {request.source} is not a photo. Its joints go in --source-joints.")
     if data and request.poses:
@@ -144,6 +161,12 @@ def _one_source(generator: PhotoGenerator, request: Request, data: PreparedData 
         ]
     pairs = np.array([(0, target) for target in range(1, len(people))])
     return _Job(generator.people([person for _, person in people], sources={0}), pairs, [name for name, _ in people])
+
+
+def _check_table(table: Path, rows: dict[Path, np.ndarray], generator: PhotoGenerator) -> None:
+    frame = generator.trained.frame
+    moved = {str(photo): rescale(joints, picture_size(photo), frame) for photo, joints in rows.items()}
+    check_frame(table, moved, frame, " Here each photo is scaled to that size; rows must be in its own pixels.")
 
 
 def _listed_photos(generator: PhotoGenerator, request: Request, folder: Path) -> _Job:
@@ -156,11 +179,14 @@ def _listed_photos(generator: PhotoGenerator, request: Request, folder: Path) ->
         poses = read_joints(request.joints, lambda name: key_among(files, name))
         if missing := [name for name in names if name not in poses]:
             raise UsageError(f"{request.joints} has no row for {len(missing)} images, such as {missing[0]}.")
-        frame = generator.trained.frame
-        check_frame(request.joints, {n: rescale(poses[n], picture_size(files[n]), frame) for n in names}, frame)
-    sources, parts = set(pairs[:, 0].tolist()), []
+        _check_table(request.joints, {files[name]: poses[name] for name in names}, generator)
+    sources, parts, maps = set(pairs[:, 0].tolist()), [], {}
+    if request.parsing:
+        maps = index_by_name(find_files(request.parsing, (".png", ".npy")), lambda path: key_among(files, path))
+        if missing := [names[number] for number in sorted(sources) if names[number] not in maps]:
+            raise UsageError(f"{request.parsing} has no map for {len(missing)} sources, such as {missing[0]}.")
     for numbers in in_batches(range(len(names)), BATCH):
-        given = [Person(files[names[n]], Pose(poses[names[n]]) if poses else None) for n in numbers]
+        given = [Person(files[names[n]], Pose(poses[names[n]]) if poses else None, maps.get(names[n])) for n in numbers]
         parts.append(generator.people(given, {place for place, n in enumerate(numbers) if n in sources}))
     arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in ("images", "parsing", "joints"))
     return _Job(People(*arrays), pairs, names)

@@ -32,13 +32,20 @@ def generator_spec(reference: str | dict[str, Any], workspace: Workspace) -> dic
 
 
 def generator_values(
-    place: str, content: Mapping[str, Any], overrides: Mapping[str, Any], workspace: Workspace
+    place: str, content: Mapping[str, Any], overrides: Mapping[str, Any], workspace: Workspace | None = None
 ) -> dict[str, Any]:
-    """Its whole config, without what the study sets, so that a later change to its file or sweep does not reach it."""
+    """Its whole config, without what the study sets, so that a later change to its file or sweep does not reach it.
+
+    Scales that were measured for other loss terms are dropped.
+    """
     if content.get("task", POSE_TRANSFER) != POSE_TRANSFER:
         raise UsageError(f"{place}: {content['task']} does not train one of our generators.")
-    values = assign({k: v for k, v in content.items() if k not in StudySettings.model_fields}, flatten(overrides))
-    if values.get("init_from"):
+    values, changes = {k: v for k, v in content.items() if k not in StudySettings.model_fields}, flatten(overrides)
+    if isinstance(values.get("loss"), dict) and isinstance(values["loss"].get("scales"), dict):
+        stale = any(key.startswith(("loss.network", "loss.terms")) for key in changes)
+        values = assign(values, {"loss.scales": "calibrate"} if stale else {})
+    values = assign(values, changes)
+    if values.get("init_from") and workspace:
         values["init_from"] = find_checkpoint(values["init_from"], workspace)
     return within(place, PoseTransferConfig, values).model_dump(mode="json", exclude={"data", "weights", "seed"})
 

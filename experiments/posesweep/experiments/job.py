@@ -48,7 +48,7 @@ def _perform(request: dict[str, Any]) -> dict[str, Any]:
     if action == "weights":
         from posesweep.experiments.staging import stage_for
 
-        return stage_for(source, workspace, request["out"], request["evaluation"])
+        return stage_for(source, workspace, request["out"], request["metrics"])
     if action == "doctor":
         from posesweep.experiments.doctor import examine
 

@@ -24,14 +24,12 @@ def _photo(content: bytes | str) -> Image:
 
 
 class PoseTransferModel(PythonModel):
-    _skip_type_hint_validation = True
-
     def load_context(self, context: PythonModelContext) -> None:
         options = dict(context.model_config)
         trained = TrainedGenerator(Path(context.artifacts["checkpoint"]), best_device(), options.pop("trust_code"))
         self.generator = PhotoGenerator(trained, **options)
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Rows of `source` and `target` (image files' bytes) and their `_joints` (JSON text), to PNG files' bytes."""
         images = []
         for row in model_input.to_dict("records"):

@@ -8,11 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import posesweep.model
-from posesweep.model.formats import write_document
+from posesweep.model.formats import new_folder, write_document
 from posesweep.model.generation.photos import PhotoGenerator
 from posesweep.model.training.checkpoint import DOCUMENT
 from posesweep.platform.environment import environment
-from posesweep.platform.errors import UsageError
 from posesweep.platform.tracking.store import QUIET
 
 _NEEDS = ("mlflow", "numpy", "pandas", "pillow", "pydantic", "safetensors", "torch")
@@ -20,16 +19,14 @@ _FOR_PHOTOS = ("scipy", "torchvision", "transformers")
 
 
 def export_model(generator: PhotoGenerator, out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} exists and is not empty. Choose another folder.")
     trained = generator.trained
     needs = [*_NEEDS, *(_FOR_PHOTOS if find_spec("transformers") else ())]
     options = {key: getattr(generator, key) for key in ("keypoint_model", "parsing_model", "parsing_scheme")}
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
     with (
         environment(QUIET),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # MLflow's advice on type hints and examples.
-        tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.absolute().parent) as scratch,
+        new_folder(out, "MLmodel") as draft,
+        tempfile.TemporaryDirectory() as scratch,
     ):
         import mlflow
         from mlflow.types import ColSpec, Schema
@@ -45,7 +42,7 @@ def export_model(generator: PhotoGenerator, out: Path) -> None:
         optional = (("source_joints", "string"), ("target", "binary"), ("target_joints", "string"))
         inputs = Schema([ColSpec("binary", "source"), *(ColSpec(kind, name, False) for name, kind in optional)])
         mlflow.pyfunc.save_model(
-            Path(scratch, "model"),
+            draft,
             python_model=str(Path(__file__).with_name("mlflow_model.py")),
             artifacts={"checkpoint": str(checkpoint)},
             code_paths=[str(code)],
@@ -53,4 +50,3 @@ def export_model(generator: PhotoGenerator, out: Path) -> None:
             signature=mlflow.models.ModelSignature(inputs, Schema([ColSpec("binary", "image")])),
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
         )
-        Path(scratch, "model").replace(out)

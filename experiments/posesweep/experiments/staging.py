@@ -9,10 +9,12 @@ from posesweep.experiments import pose_transfer
 from posesweep.experiments.grids import planner
 from posesweep.experiments.inputs import checked_spec
 from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source, grid_kind
+from posesweep.experiments.validation import validated
 from posesweep.model.config import absolute
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.evaluation import EvaluationConfig, default_metrics
 from posesweep.model.networks.weights import Weights, file_name
+from posesweep.platform.errors import UsageError
 from posesweep.platform.storage.folder import Stored
 from posesweep.platform.workspace import Workspace
 
@@ -45,22 +47,26 @@ def stage_data(folder: Path, storage_url: str | None) -> str:
     return target.location
 
 
-def needs_of(source: Source, workspace: Workspace, evaluation: bool = False) -> tuple[RunSettings, list[str]]:
+def needs_of(source: Source, workspace: Workspace, metrics: str | None = None) -> tuple[RunSettings, list[str]]:
     """A spec's settings and pretrained networks, whatever its kind. Its data need not exist yet."""
     if kind := grid_kind(source.content):
+        if metrics:
+            raise UsageError("--metrics is for a generator's spec. A table names its own in evaluation.metrics.")
         grid = planner(kind).parse(source.content, workspace)
         return grid, planner(kind).networks(grid)
     ours = source.content.get("task", POSE_TRANSFER) == POSE_TRANSFER
     content = {**source.content, "data": "."} if ours else source.content
     spec = checked_spec(Source(source.stem, content), "sweep" if content.get("search") else "train")
     networks = pose_transfer.networks(spec) if ours else []
-    if ours and evaluation:
-        networks += EvaluationConfig(**default_metrics(spec.values["validation"])).networks()
+    if metrics:
+        defaults = default_metrics(spec.values["validation"] if ours else {})
+        scoring = validated(EvaluationConfig, defaults | ({} if metrics == "default" else {"metrics": metrics}))
+        networks += scoring.networks()
     return spec.study, list(dict.fromkeys(networks))
 
 
-def stage_for(source: Source, workspace: Workspace, out: str | None, evaluation: bool = False) -> dict[str, Any]:
+def stage_for(source: Source, workspace: Workspace, out: str | None, metrics: str | None = None) -> dict[str, Any]:
     """What `posesweep weights` does."""
-    settings, networks = needs_of(source, workspace, evaluation)
+    settings, networks = needs_of(source, workspace, metrics)
     folder = Stored(absolute(out)) if out else default_weights_folder(workspace.storage(settings.storage).url)
     return {"paths": stage_weights(folder, networks)}

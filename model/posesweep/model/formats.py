@@ -1,12 +1,16 @@
-"""The JSON documents that head stored folders, with their format version."""
+"""Stored folders: written whole, and headed by a JSON document with a format version."""
 
 import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from posesweep.model.errors import InputError
 
 FORMAT_VERSION = 1
+_DRAFT = ".posesweep-draft-"
 SCORES = "scores.json"
 
 
@@ -23,3 +27,21 @@ def read_document(path: Path) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; this posesweep reads {FORMAT_VERSION}. Upgrade it.")
     return content
+
+
+def refuse_existing(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(not path.name.startswith(_DRAFT) for path in out.iterdir())):
+        raise InputError(f"{out} exists and is not empty. Choose another folder, or remove it.")
+
+
+@contextmanager
+def new_folder(out: Path, head: str) -> Iterator[Path]:
+    """An empty draft that becomes `out` if the block ends well. `out` gets the file `head` only once it is whole."""
+    refuse_existing(out := out.resolve())
+    out.parent.mkdir(parents=True, exist_ok=True)
+    existing = out.exists()  # It may be a mount point or the current folder, which cannot be replaced.
+    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=out if existing else out.parent) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == head) if existing else [draft]:
+            path.replace(out / path.relative_to(draft))

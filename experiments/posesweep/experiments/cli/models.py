@@ -92,6 +92,7 @@ def generate(
     pairs: Annotated[str | None, typer.Option(help="test, validation, or a list of from,to.")] = None,
     images: Annotated[Path | None, typer.Option(help="The photos of that list, in place of prepared data.")] = None,
     joints: Annotated[Path | None, typer.Option(help="A joint table for photos.")] = None,
+    parsing: Annotated[Path | None, typer.Option(help="Label maps for those of --images.")] = None,
     limit: Annotated[int | None, typer.Option(help="Only the first so many pairs.")] = None,
     sheet: Annotated[bool, typer.Option("--sheet", help="Also write sheet.png: people, poses, outputs.")] = False,
     attention: Annotated[bool, typer.Option("--attention", help="Also write attention.png: heat maps.")] = False,
@@ -122,6 +123,12 @@ def generate(
         else:
             values |= {"source": source, "source_joints": source_joints, "source_parsing": source_parsing}
             values |= {"targets": target or (), "poses": poses, "pairs": pairs, "images": images, "joints": joints}
-            values |= {"limit": limit, "sheet": sheet, "attention": attention, "overwrite": overwrite}
+            values |= {
+                "parsing": parsing,
+                "limit": limit,
+                "sheet": sheet,
+                "attention": attention,
+                "overwrite": overwrite,
+            }
             result = api.generate(generator, out, workspace=workspace, **values)
         terminal.show(result, lambda: display.written(result))

@@ -169,7 +169,9 @@ def weights(
     spec: SpecName,
     overrides: Overrides = None,
     out: Annotated[str | None, typer.Option(help="A folder or s3:// URL. Default: in the studies' storage.")] = None,
-    evaluation: Annotated[bool, typer.Option("--evaluation", help="Also those that `evaluate` needs.")] = False,
+    metrics: Annotated[
+        str | None, typer.Option(help="Also those for these metrics of `evaluate`, or `default`.")
+    ] = None,
     workspace: WorkspaceFolder = None,
     address: Address = None,
     as_json: Json = False,
@@ -177,7 +179,7 @@ def weights(
     """Store the pretrained files that a spec needs, for nodes with no internet."""
     from posesweep.experiments import api
 
-    options: dict[str, Any] = {"out": out, "evaluation": evaluation, "workspace": workspace, "address": address}
+    options: dict[str, Any] = {"out": out, "metrics": metrics, "workspace": workspace, "address": address}
     fields_command(lambda: api.weights(spec, overrides or (), **options), as_json)
 
 

@@ -10,5 +10,5 @@ arms:
   none: {}
   ordinary: {augment: true}
   dsat: {generator: market-cpu, overrides: {steps: 4500, validation: {every: 4500}}}
-training: {recipe: softmax, decay: cosine, size: [128, 64], batch_size: 32, steps: 600, log_every: 20, checkpoint_every: 200}
+training: {recipe: softmax, decay: cosine, size: [128, 64], batch_size: 32, steps: 480, log_every: 20, checkpoint_every: 200}
 resources: {cpus: 1}

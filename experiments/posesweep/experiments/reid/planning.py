@@ -104,8 +104,10 @@ def _image_source(
         return content_hash([fetch(checkpoint) / "generator.safetensors"])
 
     if arm.checkpoint:
-        generator_settings(fetch(arm.checkpoint), trust_code=arm.trust_code)
-        return {"checkpoint": arm.checkpoint, "trust_code": arm.trust_code}, {"checkpoint": checked(arm.checkpoint)}
+        generator_settings(fetch(arm.checkpoint), arm.trust_code)
+        return {"checkpoint": arm.checkpoint, "trust_code": bool(arm.trust_code)}, {
+            "checkpoint": checked(arm.checkpoint)
+        }
     config, subset = generator_config(arm.generator), filling.subset if filling.protocol == "strict" else None
     training_pairs(data, subset)
     validation_triples(data, 2)

@@ -20,7 +20,7 @@ class Arm(Settings):
     )
     overrides: dict[str, Any] = Field({}, description="Changes to that generator's config.")
     checkpoint: str | None = Field(None, description="A generator that is trained already.")
-    trust_code: bool = Field(False, description="Whether that checkpoint may import the outside code that it names.")
+    trust_code: str | None = Field(None, description="The outside generator that it may import, by name.")
     folder: str | None = Field(None, description="Anyone's images, made for the lists of `--export-pairs`.")
 
     @model_validator(mode="after")

@@ -12,11 +12,9 @@ from posesweep.experiments.validation import validated
 from posesweep.model.config import absolute
 from posesweep.model.metrics.evaluation import EvaluationConfig, ScoresConfig, default_metrics
 from posesweep.model.training.pose_transfer import PoseTransferConfig, calibrated
-from posesweep.platform.dotted import assign, flatten
+from posesweep.platform.dotted import assign
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
-
-_RESCALING = ("loss.network", "loss.terms")
 
 
 def parse(content: Mapping[str, Any], workspace: Workspace) -> TableSpec:
@@ -27,7 +25,7 @@ def parse(content: Mapping[str, Any], workspace: Workspace) -> TableSpec:
         given = generator_spec(spec.base, workspace)
         changes |= {"base": generator_values("base", given, spec.overrides, workspace), "overrides": {}}
         changes["tuning"] = spec.tuning or _tuning(spec.base, workspace)
-        resources = {**given.get("resources", {}), **spec.resources.model_dump(exclude_unset=True)}
+        resources = {**(given.get("resources") or {}), **spec.resources.model_dump(exclude_unset=True)}
         changes["resources"], validation = validated(type(spec.resources), resources), changes["base"]["validation"]
     if fixed := spec.evaluation.keys() - (EvaluationConfig.model_fields.keys() - {"weights"}):
         validated(EvaluationConfig, spec.evaluation)
@@ -46,26 +44,26 @@ def row_configs(spec: TableSpec) -> dict[str, PoseTransferConfig]:
     configs = {}
     for name, row in spec.rows.items():
         if row.trained:
-            base, changes = row.base or spec.base, flatten(row.overrides)
+            base = row.base or spec.base
             assert isinstance(base, dict)
-            if taken := changes.keys() & {"data", "weights", "seed", "init_from"}:
+            if taken := row.overrides.keys() & {"data", "weights", "seed", "init_from"}:
                 raise UsageError(f"rows.{name}.overrides cannot set {min(taken)}.")
-            if base["loss"]["scales"] != "none" and any(key.startswith(_RESCALING) for key in changes):
-                base = assign(base, {"loss.scales": "calibrate"})
-            configs[name] = within(f"rows.{name}", PoseTransferConfig, assign(base, changes))
+            configs[name] = generator_config(generator_values(f"rows.{name}", base, row.overrides))
     return configs
 
 
 def networks(spec: TableSpec) -> list[str]:
-    needs = [EvaluationConfig(**spec.evaluation), *row_configs(spec).values()]
-    return list(dict.fromkeys(name for config in needs for name in config.networks()))  # type: ignore[attr-defined]
+    training = [name for config in row_configs(spec).values() for name in config.networks()]
+    return list(dict.fromkeys([*EvaluationConfig(**spec.evaluation).networks(), *training]))
 
 
 def locate(content: Mapping[str, Any], workspace: Workspace, fetch: Fetch, shared: bool) -> TableSpec:
     """The loss terms are put on one scale once, for the base, so that rows differ only in what they say."""
     spec = parse(content, workspace)
     spec = located_grid(spec, content, networks(spec), workspace, fetch, shared)
-    changes: dict[str, Any] = {"cache": None if shared else str(workspace.cache)}
+    storage = str(workspace.storage(spec.storage).url)
+    cache = str(workspace.cache) if not shared else None if "://" in storage else f"{storage}/_cache"
+    changes: dict[str, Any] = {"cache": cache}
     if isinstance(spec.base, dict) and any(row.trained and not row.base for row in spec.rows.values()):
         config = generator_config(spec.base).model_copy(update={"data": spec.data, "weights": spec.weights})
         changes["base"] = assign(spec.base, {"loss.scales": calibrated(config, fetch).loss.scales})
@@ -82,8 +80,6 @@ def _resolved(name: str, row: Row, workspace: Workspace) -> Row:
         return row.model_copy(update={"folder": absolute(row.folder)})
     if row.runs:
         runs = [absolute(find_checkpoint(run, workspace)) for run in row.runs]
-        if len(set(runs)) < len(runs):
-            raise UsageError(f"rows.{name}.runs names one run twice.")
         return row.model_copy(update={"runs": runs, "tuning": row.tuning or tuning_budget(row.runs[0], workspace)})
     if row.base is None:
         return row

@@ -7,17 +7,22 @@ from posesweep.experiments.grids import Fetch, Locate, Planner, Work, checkpoint
 from posesweep.experiments.spec import BUILT_IN_TASKS, POSE_TRANSFER
 from posesweep.experiments.tables import inputs
 from posesweep.experiments.tables.reports import write_reports
-from posesweep.experiments.tables.spec import TableSpec
+from posesweep.experiments.tables.spec import Row, TableSpec
+from posesweep.model.data.files import picture_size
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.generation.trained import generator_settings
 from posesweep.model.metrics.evaluation import EvaluationConfig, folder_files, references_of, refuse_seen, scored_pairs
+from posesweep.model.metrics.image_sets import check_shape
 from posesweep.model.metrics.scoring import check_scorable
 from posesweep.model.metrics.validation import validation_triples
 from posesweep.model.training.checkpoint import read_checkpoint
 from posesweep.model.training.pose_transfer import training_pairs
+from posesweep.platform.dotted import flatten
+from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import Stage
 
 _SCORES_TASK = "posesweep.model.metrics.evaluation:run"
+_FREE = ("seed", "data", "weights", "log_every", "checkpoint_every", "validation.", "loss.scales", "subset.seed")
 _NO_EFFECT = {"batch_size": None, "workers": None, "trust_code": None}
 
 
@@ -66,11 +71,12 @@ def _sources(
     for name, row in spec.rows.items():
         if row.folder:
             files = folder_files(fetch(row.folder), data, evaluation)
+            for file in () if evaluation.size else files:
+                check_shape(file, picture_size(file), data.size)
             yield {"row": name, "seed": None}, {"folder": row.folder}, {"folder": content_hash(files)}
-        for number, checkpoint in enumerate(row.runs or ()):
-            generator_settings(fetch(checkpoint), spec.trust_code)
-            source = {"checkpoint": checkpoint, "trust_code": spec.trust_code}
-            yield {"row": name, "seed": number}, source, {"checkpoint": checked(checkpoint)}
+        for seed, checkpoint in _by_seed(name, row, fetch).items():
+            source = {"checkpoint": checkpoint, "trust_code": bool(row.trust_code)}
+            yield {"row": name, "seed": seed}, source, {"checkpoint": checked(checkpoint)}
         if config := configs.get(name):
             training_pairs(data, config.subset)
             validation_triples(data, 2)
@@ -80,6 +86,25 @@ def _sources(
                 key = work.add("generators", f"{name}-seed{seed}", values | {"seed": seed}, start)
                 source = {"checkpoint": checkpoint_of(locate("generators", key), config.steps), "trust_code": True}
                 yield {"row": name, "seed": seed, "generator": key}, source, {"checkpoint": key}
+
+
+def _by_seed(name: str, row: Row, fetch: Fetch) -> dict[int, str]:
+    """A row's runs are averaged, so they must be finished, and differ in their seeds alone."""
+    runs: dict[int, str] = {}
+    first = None
+    for checkpoint in row.runs or ():
+        generator_settings(fetch(checkpoint), row.trust_code)
+        document = read_checkpoint(fetch(checkpoint))
+        config = flatten(document["config"])
+        if document["step"] < config.get("steps", 0):
+            raise UsageError(f"rows.{name}.runs: {checkpoint} is at step {document['step']} of {config['steps']}.")
+        if (seed := config.get("seed", 0)) in runs:
+            raise UsageError(f"rows.{name}.runs: {runs[seed]} and {checkpoint} both have seed {seed}.")
+        first = first or config
+        if keys := [key for key in first | config if first.get(key) != config.get(key) and not key.startswith(_FREE)]:
+            raise UsageError(f"rows.{name}.runs: the runs differ in {keys[0]}. Give each setting a row of its own.")
+        runs[seed] = checkpoint
+    return runs
 
 
 PLANNER = Planner(inputs.parse, inputs.networks, inputs.locate, plan_work, write_reports)

@@ -1,6 +1,7 @@
 """A table as people read it: in the terminal, and as Markdown, LaTeX and CSV."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,25 @@ def _heading(metric: str) -> str:
     return f"{metric} {'↑' if higher_is_better(metric) else '↓'}"
 
 
-def _number(value: float | None, sign: str = "") -> str:
-    return "" if value is None else f"{value:{sign}.{3 if abs(value) < 10 else 1}f}"
+def _decimals(estimates: list[Result]) -> int:
+    """For a column: two digits of its narrowest interval, but at most five of its largest figure; else four."""
+    largest = max((abs(value) for e in estimates for value in (e["mean"], e["high"] or 0)), default=0) or 1
+    digits, halves = 4 - math.ceil(math.log10(largest)), [e["high"] - e["mean"] for e in estimates if e["high"]]
+    narrowest = min(filter(None, halves), default=None)
+    return max(0, min(8, min(digits + 1, 1 - math.floor(math.log10(narrowest))) if narrowest else digits))
 
 
-def _estimate(estimate: Result | None, sign: str = "") -> str:
-    if estimate is None:
-        return ""
-    half = "" if estimate["low"] is None else f" ± {_number(estimate['high'] - estimate['mean'])}"
-    return f"{_number(estimate['mean'], sign)}{half} {estimate.get('verdict') or ''}".strip()
+def _cells(rows: list[Result], key: str, metrics: list[str], sign: str = "") -> tuple[list[list[str]], dict[str, int]]:
+    """The measured rows, and each column's decimals."""
+    decimals = {name: _decimals([row[key][name] for row in rows if name in row[key]]) for name in metrics}
+
+    def cell(estimate: Result | None, places: int) -> str:
+        if estimate is None:
+            return ""
+        half = "" if estimate["low"] is None else f" ± {estimate['high'] - estimate['mean']:.{places}f}"
+        return f"{estimate['mean']:{sign}.{places}f}{half} {estimate.get('verdict') or ''}".strip()
+
+    return [[row["row"], *(cell(row[key].get(name), decimals[name]) for name in metrics)] for row in rows], decimals
 
 
 def _all_metrics(result: Result) -> list[str]:
@@ -35,16 +46,18 @@ def captioned_tables(result: Result, with_published: bool = True) -> list[tuple[
     """The scores, the differences, and what each row cost."""
     published = result["published"] if with_published else {}
     metrics, rows = _all_metrics(result) if published else result["metrics"], result["table"]
-    scores = [["", *map(_heading, metrics)]]
-    scores += [[row["row"], *(_estimate(row["metrics"].get(name)) for name in metrics)] for row in rows]
-    others = {f"Floor: {name.replace('_', ' ')}": values for name, values in result["floors"].items()}
-    others |= {f"Published: {name}": values for name, values in published.items()}
-    scores += [[label, *(_number(values.get(name)) for name in metrics)] for label, values in others.items()]
+    measured, decimals = _cells(rows, "metrics", metrics)
+    scores = [["", *map(_heading, metrics)], *measured]
+    printed = dict.fromkeys(metrics, 3) | {"lpips": 4}
+    for kind, others, places in (("Floor", result["floors"], decimals), ("Published", published, printed)):
+        for label, values in others.items():
+            figures = [f"{values[name]:.{places[name]}f}" if name in values else "" for name in metrics]
+            scores.append([f"{kind}: {label.replace('_', ' ')}", *figures])
     tables: list[tuple[str, Rows]] = [(_caption(result, bool(published)), scores)]
 
     if compared := [row for row in rows if row["differences"]]:
         differences = [["", *map(_heading, result["metrics"])]]
-        differences += [[row["row"], *(_estimate(d, "+") for d in row["differences"].values())] for row in compared]
+        differences += _cells(compared, "differences", result["metrics"], "+")[0]
         tables.append((f"Each row less {result['against']}, on the same pairs, with 95% intervals.", differences))
 
     def scaled(value: float | None, unit: float) -> str:
@@ -62,8 +75,12 @@ def _caption(result: Result, with_published: bool) -> str:
     data = "synthetic data" if protocol["synthetic"] else protocol["dataset"]
     text = (
         f"{protocol['pairs']:,} {protocol['split']} pairs of {data} at {protocol['size'][0]}x{protocol['size'][1]}, "
-        f"protocol {protocol['name']}. Intervals are 95%, over a row's runs and, for means over pairs, over people."
+        f"protocol {protocol['name']}."
     )
+    over = " ".join(str(estimate["over"]) for row in result["table"] for estimate in row["metrics"].values())
+    sources = {"seeds": "over a row's runs", "people": "over people for means over pairs"}
+    if covered := [words for source, words in sources.items() if source in over]:
+        text += f" Intervals are 95%, {', and '.join(covered)}."
     if any(row["runs"] == 1 for row in result["table"]):
         text += " A row of one run says nothing of how another seed would do."
     if missing := sum(not cell["metrics"] for cell in result["cells"]):

@@ -15,6 +15,7 @@ class Row(Settings):
     base: str | dict[str, Any] | None = Field(None, description="Instead of the table's.")
     overrides: dict[str, Any] = {}
     runs: list[str] | None = Field(None, min_length=1, description="Trained already: one for each of its seeds.")
+    trust_code: str | None = Field(None, description="The outside generator that `runs` may import, by name.")
     folder: str | None = Field(None, description="Anyone's images, named SOURCE___TARGET.")
     parameters: PositiveFloat | None = Field(None, description="Of a folder's generator; ours are counted.")
     flop: PositiveFloat | None = None
@@ -49,7 +50,6 @@ class TableSpec(RunSettings):
     rows: dict[Name, Row] = Field(min_length=1)
     against: str | None = Field(None, description="The row that the others are compared with. Default: the last.")
     published: Literal["table-1", "table-2", "table-3"] | None = None
-    trust_code: bool = Field(False, description="Whether `runs` may import the outside code that they name.")
     evaluation: dict[str, Any] = {}
     cache: str | None = None
     """Set by the study."""

@@ -1,7 +1,7 @@
 """From each run's scores to a table's rows: means, intervals, and paired differences."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from posesweep.reid.statistics import summarise
 
 _HIGHER_IS_BETTER = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval")
 
-Scores = Mapping[str, Any]
-"""As `posesweep.model.metrics.scoring.Scores`."""
+Runs = Mapping[int | None, Mapping[str, Any]]
+"""A row's `posesweep.model.metrics.scoring.Scores`, by seed."""
 
 
 def higher_is_better(metric: str) -> bool:
@@ -39,14 +39,14 @@ def result(spec: Mapping[str, Any], notes: Mapping[str, Any], items: Mapping[str
     scores = {name: {seed: one["scores"] for seed, one in runs.items()} for name, runs in documents.items()}
     table = []
     for name, row in spec["rows"].items():
-        if runs := list(scores[name].values()):
-            first, pairs = next(iter(documents[name].values())), _paired(scores[name], scores[against])
+        if runs := scores[name]:
+            first, control = next(iter(documents[name].values())), name != against and scores[against]
             inherited = None if row["base"] or row["runs"] or row["folder"] else spec["tuning"]
             table.append(
                 {"row": name, "runs": len(runs), "tuning": row["tuning"] or inherited}
                 | {key: first.get(key, row[key]) for key in ("parameters", "flop", "parsing")}
-                | {"metrics": {metric: _estimate(metric, [(run, None) for run in runs]) for metric in metrics}}
-                | {"differences": {m: _difference(m, pairs) for m in metrics if pairs and name != against}}
+                | {"metrics": {metric: _estimate(metric, runs) for metric in metrics}}
+                | {"differences": {m: _difference(m, runs, control) for m in metrics} if control else {}}
             )
     floors = _document(items.get(notes.get("floors", ""), {})) or {}
     protocols = [one["protocol"] for one in (floors, *(d for runs in documents.values() for d in runs.values())) if one]
@@ -69,33 +69,32 @@ def _document(item: Mapping[str, Any]) -> dict[str, Any] | None:
     return read_document(fetched(f"{item['checkpoint']}/{SCORES}"))
 
 
-def _paired(ours: Mapping[Any, Scores], theirs: Mapping[Any, Scores]) -> list[tuple[Scores, Scores | None]]:
-    """Seed by seed where both rows have the same; otherwise in order, and a single run against each of the other's."""
-    if ours.keys() == theirs.keys():
-        return [(ours[seed], theirs[seed]) for seed in ours]
-    if min(len(ours), len(theirs)) == 1:
-        return [(one, other) for one in ours.values() for other in theirs.values()]
-    return list(zip(ours.values(), theirs.values(), strict=False))
+def _estimate(metric: str, ours: Runs, theirs: Runs | None = None) -> dict[str, Any]:
+    """The mean over runs, less that of `theirs`. Errors from seeds and from people add in quadrature."""
+
+    def values(runs: Runs) -> np.ndarray:
+        return np.array([run["metrics"][metric] for run in runs.values()])
+
+    def totals(runs: Runs) -> np.ndarray:
+        return np.mean([run["sums"][metric][0] for run in runs.values()], axis=0)
+
+    samples = [values(ours), *([-values(theirs)] if theirs else [])]
+    if theirs and len(shared := [seed for seed in ours if seed in theirs]) > 1:  # A seed's luck then cancels.
+        ours, theirs = ({seed: runs[seed] for seed in shared} for runs in (ours, theirs))
+        samples = [values(ours) - values(theirs)]
+    summaries, halves = [summarise(sample.tolist()) for sample in samples], {}
+    if spreads := [summary["high"] - summary["mean"] for summary in summaries if summary["high"] is not None]:
+        halves["seeds"] = math.hypot(*spreads)
+    if sums := next(iter(ours.values()))["sums"].get(metric):
+        interval = bootstrap_interval(np.stack([totals(ours) - (totals(theirs) if theirs else 0), sums[1]]))
+        halves |= {"people": (interval[1] - interval[0]) / 2} if interval else {}
+    mean, half = sum(summary["mean"] for summary in summaries), math.hypot(*halves.values())
+    low, high = (mean - half, mean + half) if halves else (None, None)
+    return {"mean": mean, "low": low, "high": high, "over": " and ".join(halves) or None}
 
 
-def _estimate(metric: str, runs: Sequence[tuple[Scores, Scores | None]]) -> dict[str, Any]:
-    """The mean over runs, each less its counterpart if it has one. The two sources of error add in quadrature."""
-    over_seeds = summarise([one["metrics"][metric] - (other["metrics"][metric] if other else 0) for one, other in runs])
-    mean, halves = over_seeds["mean"], {}
-    if over_seeds["low"] is not None:
-        halves["seeds"] = over_seeds["high"] - mean
-    if metric in runs[0][0]["sums"]:
-        totals = [np.subtract(one["sums"][metric][0], other["sums"][metric][0] if other else 0) for one, other in runs]
-        if interval := bootstrap_interval(np.stack([np.mean(totals, axis=0), runs[0][0]["sums"][metric][1]])):
-            halves["people"] = (interval[1] - interval[0]) / 2
-    half = math.hypot(*halves.values())
-    return {"mean": mean, "low": mean - half if halves else None, "high": mean + half if halves else None} | {
-        "over": " and ".join(halves) or None
-    }
-
-
-def _difference(metric: str, pairs: Sequence[tuple[Scores, Scores | None]]) -> dict[str, Any]:
-    estimate, verdict = _estimate(metric, pairs), None
+def _difference(metric: str, ours: Runs, theirs: Runs) -> dict[str, Any]:
+    estimate, verdict = _estimate(metric, ours, theirs), None
     if estimate["low"] is not None:
         above, below = estimate["low"] > 0, estimate["high"] < 0
         verdict = "unclear" if not (above or below) else "better" if above == higher_is_better(metric) else "worse"

@@ -62,7 +62,8 @@ def read_pairs(
         source, target = (index.get(key_of(name)) for name in names)
         if source is None or target is None:
             if absent is None:
-                raise InputError(f"{path}, line {line}: {names[source is not None]} is missing, or has no joints.")
+                name = names[source is not None]
+                raise InputError(f"{path}, line {line}: {name} is missing, has no joints, or lies in two folders.")
             absent.append(",".join(names))
             continue
         if source == target:

@@ -13,12 +13,13 @@ import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, read_pairs
 from posesweep.model.data.estimates import BATCH, Estimates, in_batches
-from posesweep.model.data.files import find_files, open_rgb
-from posesweep.model.data.framing import Box, Size
+from posesweep.model.data.files import find_files, open_rgb, picture_size
+from posesweep.model.data.framing import Box, Size, same_shape
 from posesweep.model.data.parsing import SCHEMES, check_scheme, layout_from_skeleton, read_parts
-from posesweep.model.data.prepared import Record, pairs_within_identities, refuse_existing, write_prepared
+from posesweep.model.data.prepared import Record, pairs_within_identities, write_prepared
 from posesweep.model.data.splits import with_fresh_split, with_validation
 from posesweep.model.errors import InputError
+from posesweep.model.formats import refuse_existing
 
 if TYPE_CHECKING:
     from posesweep.model.data.estimators import ParsingModel
@@ -46,8 +47,18 @@ class Options:
         lacking = self.parsing and not self.parsing_scheme
         if lacking or (self.parsing_scheme and self.parsing_scheme.partition(":")[0] not in SCHEMES):
             raise InputError(f"--parsing and --parsing-scheme go together; the schemes are {', '.join(SCHEMES)}.")
+        if self.test_share != Options.test_share and not self.resplit:
+            raise InputError("--test-share needs --resplit: this data comes with a split of its own.")
         if self.parsing_scheme and not (self.parsing or self.parsing_model):
             raise InputError("--parsing-scheme needs --parsing or --parsing-model.")
+
+
+def files_beside_maps(root: Path, suffixes: tuple[str, ...] | None, maps: Path | None) -> list[Path]:
+    """The folder of label maps may lie among the images."""
+    root, maps = root.resolve(), maps and maps.resolve()
+    if maps and root.is_relative_to(maps):
+        raise InputError("--parsing: the label maps need a folder of their own, which holds no images.")
+    return [path for path in find_files(root, suffixes) if not (maps and path.is_relative_to(maps))]
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class Collection:
         refuse_existing(self.out)
         if not all(16 <= side <= 2048 for side in self.size):
             raise InputError("--size: give a height and a width between 16 and 2048.")
-        self.estimates = Estimates(self.out)
+        self.estimates = Estimates(self.out.resolve())
 
     def leave_out(self, reason: str, names: list[str]) -> None:
         if names:
@@ -120,6 +131,10 @@ class Collection:
         trained = {record.identity for record in records if record.split == "train" and record.identity > 0}
         if leaked := [record for record in records if record.split != "train" and record.identity in trained]:
             raise InputError(f"The identity of {leaked[0].name} is in both the training and the test images.")
+        owners: dict[str, Record] = {}
+        for record in (record for record in records if record.digest):
+            if (first := owners.setdefault(record.digest, record)).identity != record.identity:
+                raise InputError(f"{first.name} and {record.name} are the same photo, of two people. Remove one.")
         train_pairs, test_pairs = (
             self._pairs(records, split, pair_lists.get(split), key, maps) for split in ("train", "gallery")
         )
@@ -143,7 +158,9 @@ class Collection:
     def _maps(self, find: "MapFinder") -> dict[str, Path] | None:
         if not self.options.parsing:
             return None
-        maps = find(find_files(self.options.parsing, (".png", ".npy")))
+        files = find_files(self.options.parsing, (".png", ".npy"))
+        found = find([path for path in files if not path.stem.endswith("_vis")])  # Parsers add coloured copies.
+        maps = {entry.record.name: found[entry.record.name] for entry in self.entries if entry.record.name in found}
         check_scheme(list(maps.values()), str(self.options.parsing_scheme))
         return maps
 
@@ -166,7 +183,7 @@ class Collection:
                 if records[source].identity != records[target].identity:
                     raise InputError(f"{table} pairs two people: {records[source].name} and {records[target].name}.")
         unmapped = [i for i in np.unique(pairs) if maps is not None and records[i].name not in maps]
-        names = [self.entries[i].path.name for i in unmapped]
+        names = [records[i].name for i in unmapped]
         fault = f"{self.options.parsing} has no map for {names[:1] and names[0]}, which is in a pair."
         self.tolerate("images with no label map, which enter no pair", names, fault)
         return pairs[~np.isin(pairs, unmapped).any(axis=1)]
@@ -189,7 +206,11 @@ class Collection:
             if entry.record.name not in maps:
                 return np.zeros(self.size, np.uint8)
             labels = read_parts(maps[entry.record.name], str(self.options.parsing_scheme))
-            return entry.box(labels.shape).labels(labels, self.size)
+            box = entry.box(labels.shape)
+            lost = np.count_nonzero(labels) - np.count_nonzero(box.labels(labels, box.size))
+            if lost > 0.01 * np.count_nonzero(labels) and not same_shape(labels.shape, picture_size(entry.path)):
+                raise InputError(f"{maps[entry.record.name]} has another shape than {entry.path}. Is it stretched?")
+            return box.labels(labels, self.size)
 
         # Threads pay only where decoding outweighs Python's own work.
         large = self.entries[0].path.stat().st_size > 20_000

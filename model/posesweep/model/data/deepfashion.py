@@ -1,6 +1,5 @@
 """DeepFashion's In-shop images, under any of their names and in any of their frames, into the prepared format."""
 
-import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -9,28 +8,17 @@ from typing import Any
 import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, find_table, read_joints
-from posesweep.model.data.collection import Collection, Entry, Options
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, picture_size, unpacked
+from posesweep.model.data.collection import Collection, Entry, Options, files_beside_maps
+from posesweep.model.data.files import IMAGE_SUFFIXES, has_one_channel, picture_size, unpacked
 from posesweep.model.data.framing import Size, full_height, same_shape
+from posesweep.model.data.names import fashion_name, file_key
 from posesweep.model.data.prepared import Record
 from posesweep.model.errors import InputError
 
 DATASET = "deepfashion"
 SIZE = (256, 176)
-_NAME = re.compile(r"id_?(\d{8})[/_\\]?(\d{2})_?(\d{1,2})_?(front|side|back|full|additional|flat)")
 _SIDES = {"train": "train", "gallery": "test"}
 _ROWS_FOR_A_MEDIAN = 20
-
-
-def short_name(name: str) -> str | None:
-    """Item, outfit and view, which all spellings share: `id0000730104_7additional`."""
-    found = _NAME.findall(name.lower())
-    return "id{}{}_{}{}".format(*found[-1]) if found else None
-
-
-def image_key(name: str) -> str:
-    """What joins an image with its rows and maps."""
-    return short_name(name) or bare_name(name)
 
 
 def prepare_deepfashion(
@@ -59,21 +47,19 @@ def prepare_deepfashion(
             record = Record(name, int(name[2:12]), 1, listed[name][0], joints)  # An identity is item plus outfit.
             collection.entries.append(Entry(files[name], record, partial(full_height, shape=size)))
         lists = {split: find_table(annotations, "pairs", side, "fas") for split, side in _SIDES.items()}
-        return collection.write(lists, image_key, _by_name)
+        return collection.write(lists, file_key, _by_name)
 
 
 def _images(collection: Collection, root: Path) -> dict[str, Path]:
     """Label maps often lie among the images, under the same names, and always as PNG."""
-    maps = collection.options.parsing
-    paths = [
-        path for path in find_files(root, IMAGE_SUFFIXES) if not (maps and maps.resolve() in path.resolve().parents)
-    ]
-    photos = {short_name(str(path)) for path in paths if path.suffix.lower() != ".png"}
-    beside = {path for path in paths if path.suffix.lower() == ".png" and short_name(str(path)) in photos}
-    strange = {path for path in paths if not short_name(str(path))}
+    paths = files_beside_maps(root, IMAGE_SUFFIXES, collection.options.parsing)
+    strange = {path for path in paths if not fashion_name(path)}
+    photos = {fashion_name(path) for path in paths if path.suffix.lower() != ".png"}
+    pngs = [path for path in paths if path.suffix.lower() == ".png" and path not in strange]
+    maps = {path for path in pngs if fashion_name(path) in photos or "_segm" in path.name or has_one_channel(path)}
     collection.leave_out("files not named like DeepFashion's images", sorted(map(str, strange)))
-    collection.leave_out("PNG files beside a photo of the same name", sorted(map(str, beside - strange)))
-    if not (files := _by_name(path for path in paths if path not in beside)):
+    collection.leave_out("PNG files that are taken for label maps", sorted(map(str, maps)))
+    if not (files := _by_name(path for path in paths if path not in maps)):
         raise InputError(f"{root} has no image named like id_00007301/04_7_additional.jpg or id0000730104_7additional.")
     return files
 
@@ -81,7 +67,7 @@ def _images(collection: Collection, root: Path) -> dict[str, Path]:
 def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
     index: dict[str, Path] = {}
     for path in paths:
-        first = index.setdefault(name, path) if (name := short_name(str(path))) else path
+        first = index.setdefault(name, path) if (name := fashion_name(path)) else path
         if first != path and first.read_bytes() != path.read_bytes():
             raise InputError(f"{first} and {path} are the same item, outfit and view. Remove one.")
     return index
@@ -100,7 +86,7 @@ def _listed(
         )
     for split, table in tables.items():
         if table:
-            poses = read_joints(table, image_key)
+            poses = read_joints(table, file_key)
             _check_frame(table, poses, frame)
             collection.match_rows(table, poses, {name: files[name] for name in poses if name in files}, root)
             if twice := sorted(poses.keys() & listed.keys()):

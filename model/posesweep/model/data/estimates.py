@@ -27,7 +27,7 @@ class Estimates:
     """A file per model and picture, by content, beside the prepared data until that is whole."""
 
     def __init__(self, out: Path) -> None:
-        self.folder = out.absolute().with_name(f".{out.absolute().name}-estimates")
+        self.folder = out.with_name(f".{out.name}-estimates")
         self._done, self._last_report = 0, time.monotonic()
 
     def of(

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from posesweep.model.errors import InputError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".jfif", ".tif", ".tiff", ".avif")
 MAX_ARCHIVE_BYTES = 20 * 2**30
 
 
@@ -28,15 +28,15 @@ def bare_name(name: str) -> str:
     return without_suffixes(name.strip().replace("\\", "/").rpartition("/")[2].lower())
 
 
-def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+def find_files(folder: Path, suffixes: Collection[str] | None) -> list[Path]:
     """Files below `folder`, without the hidden ones that archivers and file managers leave."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder." if folder.exists() else f"{folder} does not exist.")
     found: list[Path] = []
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
+        if path.name.startswith((".", "__MACOSX")) or path.name.lower() in ("thumbs.db", "desktop.ini"):
             continue
-        if path.suffix.lower() in suffixes:
+        if path.is_file() if suffixes is None else path.suffix.lower() in suffixes:
             found.append(path)
         elif path.is_dir():
             found += find_files(path, suffixes)
@@ -74,6 +74,11 @@ def picture_size(path: Path) -> tuple[int, int]:
     with _opened(path) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return image.size if turned else image.size[::-1]
+
+
+def has_one_channel(path: Path) -> bool:
+    with _opened(path) as image:
+        return len(image.getbands()) == 1
 
 
 def as_rgb(image: Image.Image) -> Image.Image:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from posesweep.model.data.skeleton import rescale
+from posesweep.model.data.skeleton import TORSO, rescale
 
 Size = tuple[int, int]
-_MARGIN_ABOVE, _MARGIN_BELOW, _MARGIN_BESIDE = 0.14, 0.10, 0.12
+_ABOVE, _ABOVE_IN_TORSOS, _BELOW, _BESIDE = 0.14, 0.4, 0.10, 0.12
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,10 @@ def around_person(joints: np.ndarray, picture: Size | None, shape: Size) -> Box:
         picture = shape
     if picture == shape or (picture and same_shape(picture, shape, 0.1) and fills(joints, picture)):
         return whole(picture)
-    across, down = high - low
-    height = max(down * (1 + _MARGIN_ABOVE + _MARGIN_BELOW), across * (1 + 2 * _MARGIN_BESIDE) * shape[0] / shape[1], 8)
-    width, middle = height * shape[1] / shape[0], (low + high) / 2
-    top = middle[1] - down * (_MARGIN_ABOVE - _MARGIN_BELOW) / 2 - height / 2
-    return Box(round(middle[0] - width / 2), round(top), (round(height), round(width)))
+    (across, down), middle = high - low, (low[0] + high[0]) / 2
+    # The eyes are the highest joints, and the crown is further above them than a half-length pose would suggest.
+    torso = np.linalg.norm(joints[TORSO[:2]].mean(axis=0) - joints[TORSO[2:]].mean(axis=0))
+    top, bottom = low[1] - np.fmax(_ABOVE * down, _ABOVE_IN_TORSOS * torso), high[1] + _BELOW * down
+    height = max(bottom - top, across * (1 + 2 * _BESIDE) * shape[0] / shape[1], 8)
+    width = height * shape[1] / shape[0]
+    return Box(round(middle - width / 2), round((top + bottom - height) / 2), (round(height), round(width)))

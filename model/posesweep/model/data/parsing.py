@@ -1,5 +1,6 @@
 """The paper's eight body classes: from a parser's label maps, or laid out from the skeleton."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from pathlib import Path
 
@@ -33,28 +34,36 @@ SCHEMES = {
 }
 
 
-def _read_labels(path: Path) -> np.ndarray:
-    if path.suffix.lower() == ".npy":
+LabelMap = Path | Image.Image | np.ndarray
+
+
+def _read_labels(given: LabelMap) -> np.ndarray:
+    if isinstance(given, Path) and given.suffix.lower() == ".npy":
         try:
-            labels = np.load(path).squeeze()
+            labels = np.load(given).squeeze()
         except (ValueError, EOFError) as error:
-            raise InputError(f"{path} is not a readable array: {error}") from error
+            raise InputError(f"{given} is not a readable array: {error}") from error
     else:
-        labels = np.asarray(open_image(path))
+        labels = np.asarray(open_image(given) if isinstance(given, Path) else given)
     if labels.ndim == 3 and labels.shape[2] <= 4 and (labels[..., :3] == labels[..., :1]).all():
         labels = labels[..., 0]
     if labels.ndim != 2:
-        raise InputError(f"{path} holds colours or scores, not one label a pixel. Save it as a palette or grey PNG.")
+        raise InputError(
+            f"{_origin(given)} holds colours or scores, not one label a pixel. Save it as a palette or grey PNG."
+        )
     return labels
 
 
-def check_scheme(paths: list[Path], scheme: str) -> None:
+def _origin(given: LabelMap) -> object:
+    return given if isinstance(given, Path) else "The label map"
+
+
+def check_scheme(maps: Sequence[LabelMap], scheme: str) -> None:
     """Eight-label maps are valid under every scheme, and would be scrambled by the others."""
-    sample = paths[:: max(1, len(paths) // 200)]
-    if not scheme.startswith("eight") and sample and max(_read_labels(path).max() for path in sample) < PART_COUNT:
-        raise InputError(
-            f"The maps in {sample[0].parent} have only the labels 0 to 7: their scheme is eight, not {scheme}."
-        )
+    sample = maps[:: max(1, len(maps) // 200)]
+    if not scheme.startswith("eight") and sample and max(_read_labels(one).max() for one in sample) < PART_COUNT:
+        others = " and the other maps have" if len(sample) > 1 else " has"
+        raise InputError(f"{_origin(sample[0])}{others} only the labels 0 to 7: their scheme is eight, not {scheme}.")
 
 
 def parts_of(labels: np.ndarray, scheme: str, origin: object) -> np.ndarray:
@@ -66,9 +75,9 @@ def parts_of(labels: np.ndarray, scheme: str, origin: object) -> np.ndarray:
     return table[labels.astype(np.intp)]
 
 
-def read_parts(path: Path, scheme: str) -> np.ndarray:
+def read_parts(given: LabelMap, scheme: str) -> np.ndarray:
     """From a label map: a palette or grey PNG, or .npy."""
-    return parts_of(_read_labels(path), scheme, path)
+    return parts_of(_read_labels(given), scheme, _origin(given))
 
 
 def draw_limb(draw: ImageDraw.ImageDraw, ends: np.ndarray, radius: float, fill: int) -> None:

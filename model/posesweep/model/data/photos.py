@@ -1,7 +1,8 @@
 """A user's own photos, one folder per person, into the prepared format."""
 
 import hashlib
-import unicodedata
+import logging
+import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, read_joints
-from posesweep.model.data.collection import Collection, Entry, Options
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, picture_size, unpacked
+from posesweep.model.data.collection import Collection, Entry, Options, files_beside_maps
+from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, picture_size, unpacked
 from posesweep.model.data.framing import Box, Size, around_person, full_height, same_shape
+from posesweep.model.data.names import folder_key
 from posesweep.model.data.pose_files import Pose, pose_in_picture, read_pose
 from posesweep.model.data.prepared import Record
 from posesweep.model.data.skeleton import MIN_JOINTS, rescale
 from posesweep.model.errors import InputError, NoPersonError
 
+logger = logging.getLogger(__name__)
+
 DATASET = "folder"
+_READ = (*IMAGE_SUFFIXES, ".csv", ".tsv", ".json")
 Value = TypeVar("Value")
 _SPLITS = {"train": "train", "test": "gallery"}
 
@@ -28,11 +33,15 @@ def prepare_folder(
 ) -> dict[str, Any]:
     """`annotations` is a joint table or a folder of JSON files; without it, a keypoint model finds the joints."""
     with unpacked(images) as root:
-        root, files = _photos(root, options.get("parsing"))
-        given = {name: _SPLITS.get(path.relative_to(root).parts[0].lower()) for name, path in files.items()}
-        presplit = all(split and len(files[name].relative_to(root).parts) > 2 for name, split in given.items())
-        options["resplit"] = options.get("resplit") or not presplit
+        root, files, given = _photos(root, options.get("parsing"))
+        options["resplit"] = options.get("resplit") or not given
         collection = Collection(DATASET, out, size, Options(**options))
+        unread = [
+            path for path in files_beside_maps(root, None, options.get("parsing")) if path.suffix.lower() not in _READ
+        ]
+        collection.leave_out("files of a kind that is not read", list(map(str, unread)))
+        if unread:
+            logger.warning("%d files are of a kind that is not read, such as %s.", len(unread), unread[0])
         if annotations and collection.options.keypoint_model:
             raise InputError("--annotations and --keypoint-model exclude each other.")
         sizes = {name: picture_size(path) for name, path in files.items()}
@@ -41,10 +50,9 @@ def prepare_folder(
             own, joints = sizes[name], poses.get(name, NO_JOINTS)
             box = full_height(own, size) if joints is NO_JOINTS else around_person(joints, own, size)
             joints = joints if joints is NO_JOINTS else box.joints(joints, size)
-            # By name and not by order, so that adding a person moves nobody else to another split.
             identity = int(hashlib.sha256(name.partition("/")[0].encode()).hexdigest()[:12], 16) + 1
             digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-            record = Record(name, identity, 1, (presplit and given[name]) or "train", joints, digest=digest)
+            record = Record(name, identity, 1, given.get(name, "train"), joints, digest=digest)
             collection.entries.append(Entry(path, record, partial(_box_in_copy, path, box, own)))
         return collection.write(
             {}, _key, lambda maps: _matched(index_by_name(maps, _key), files, collection.options.parsing)
@@ -52,35 +60,39 @@ def prepare_folder(
 
 
 def _key(name: str | Path) -> str:
-    """The person's folder and the file, without case or suffix."""
-    *folders, file = unicodedata.normalize("NFC", str(name).strip()).replace("\\", "/").lower().split("/")
-    return "/".join([*folders[-1:], bare_name(file.removesuffix(".json").removesuffix("_keypoints"))])
+    return folder_key(re.sub(r"(_keypoints)?\.json$", "", str(name), flags=re.IGNORECASE))
 
 
-def _photos(root: Path, maps: Path | None) -> tuple[Path, dict[str, Path]]:
-    """The folder that holds the people, or `train` and `test`, and the photos by name."""
+def _photos(root: Path, maps: Path | None) -> tuple[Path, dict[str, Path], dict[str, str]]:
+    """The folder that holds the people; the photos by name; and their splits, if they lie in `train` and `test`."""
     root = root.resolve()
-    paths = [path for path in find_files(root, IMAGE_SUFFIXES) if not (maps and maps.resolve() in path.parents)]
-    while len(tops := {path.relative_to(root).parts[0] for path in paths}) == 1 and (root / min(tops)).is_dir():
-        root /= min(tops)
-    for path in paths:
-        *folders, _ = path.relative_to(root).parts
-        if not (len(folders) == 1 or (len(folders) == 2 and folders[0].lower() in _SPLITS)):
-            raise InputError(f"{path} is not in a person's own folder. Give one folder per person, of several people.")
+    paths = files_beside_maps(root, IMAGE_SUFFIXES, maps)
     if not paths:
         raise InputError(f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
-    return root, dict(sorted(index_by_name(paths, _key).items()))
+    while len(tops := {path.relative_to(root).parts[0] for path in paths}) == 1 and (root / min(tops)).is_dir():
+        root /= min(tops)
+    files = dict(sorted(index_by_name(paths, _key).items()))
+    folders = {name: path.relative_to(root).parts[:-1] for name, path in files.items()}
+    given = {
+        n: _SPLITS[parts[0].lower()] for n, parts in folders.items() if len(parts) == 2 and parts[0].lower() in _SPLITS
+    }
+    for name, parts in folders.items():
+        if name not in given and (given or len(parts) != 1):
+            place = "a person's folder in train/ or test/" if given else "a person's own folder, one of several"
+            raise InputError(f"{files[name]} is not in {place}. Move or remove it.")
+    return root, files, given
 
 
 def _matched(given: Mapping[str, Value], files: Mapping[str, Path], origin: object) -> dict[str, Value]:
-    """By photo's name. A file's name alone will do where one photo has it. What matches nothing keeps its key."""
+    """By photo's name. Where no person is named, a file's name will do. What matches nothing keeps its key."""
     owners: dict[str, list[str]] = {}
     for name in files:
         owners.setdefault(name.partition("/")[2], []).append(name)
     people, matched = {name.partition("/")[0] for name in files}, {}
+    by_person = any(key.rpartition("/")[0] in people for key in given)
     for key, value in given.items():
         folder, _, file = key.rpartition("/")
-        names = [key] if folder in people else owners.get(file, [key])
+        names = [key] if folder and by_person else owners.get(file, [key])
         if len(names) > 1:
             raise InputError(f"{origin}: {file} could be {names[0]} or {names[1]}. Put the person's folder before it.")
         if names[0] in matched:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import numpy as np
 from posesweep.model.data.preview import SHOWN, preview_sheet
 from posesweep.model.data.skeleton import has_torso
 from posesweep.model.errors import InputError
-from posesweep.model.formats import read_document, write_document
+from posesweep.model.formats import new_folder, read_document, write_document
 
 
 @dataclass(frozen=True)
@@ -103,11 +102,6 @@ def pairs_within_identities(records: Sequence[Record], positions: Iterable[int])
     return np.concatenate([np.empty((0, 2), np.int32), *blocks], dtype=np.int32)
 
 
-def refuse_existing(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} exists and is not empty. Choose another --out, or remove it.")
-
-
 def write_prepared(
     out: Path,
     records: Sequence[Record],
@@ -122,7 +116,6 @@ def write_prepared(
 
     `pixels` yields each image and its parsing. `left_out` holds names by reason.
     """
-    refuse_existing(out)
     splits = np.array([record.split for record in records])
     arrays = {
         "joints": np.stack([record.joints for record in records]).astype(np.float32),
@@ -138,16 +131,14 @@ def write_prepared(
             for r in records
         ]
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
-        draft = Path(scratch, "draft")
-        draft.mkdir()
+    with new_folder(out, "manifest.json") as draft:
         digest = hashlib.sha256(_write_pixels(draft, pixels, (len(records), *size)) + listing.encode())
         (draft / "records.json").write_text(listing)
         for name, array in arrays.items():
             np.save(draft / f"{name}.npy", array)
             digest.update(name.encode() + array.tobytes())
-        left_out = {**(left_out or {}), **_unpaired(records, np.concatenate([train_pairs, test_pairs]))}
+        paired = np.unique(np.concatenate([train_pairs, test_pairs]))
+        left_out = {**(left_out or {}), **_unpaired(records, paired, left_out or {})}
         manifest = {
             **description,
             "fingerprint": digest.hexdigest()[:32],
@@ -164,16 +155,15 @@ def write_prepared(
         }
         write_document(draft / "manifest.json", manifest)
         (draft / "left-out.json").write_text(json.dumps(left_out, indent=1))
-        _write_preview(PreparedData(draft), np.unique(np.concatenate([train_pairs, test_pairs])))
-        draft.replace(out)
+        _write_preview(PreparedData(draft), paired)
     return manifest | {"preview": str(out / "preview.png")}
 
 
-def _unpaired(records: Sequence[Record], pairs: np.ndarray) -> dict[str, list[str]]:
+def _unpaired(records: Sequence[Record], paired: np.ndarray, listed: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """Images of a person that are stored, but that no generator will see."""
-    paired, reasons = set(np.unique(pairs).tolist()), defaultdict(list)
-    for position, record in enumerate(records):
-        if position not in paired and record.split != "query" and record.identity > 0:
+    known, reasons = {name for names in listed.values() for name in names}, defaultdict(list)
+    for record in (records[position] for position in np.setdiff1d(np.arange(len(records)), paired)):
+        if record.name not in known and record.split != "query" and record.identity > 0:
             cause = "no partner or not listed" if has_torso(record.joints[None])[0] else "a shoulder or hip is unknown"
             reasons[f"images in no pair: {cause}"].append(record.name)
     return reasons

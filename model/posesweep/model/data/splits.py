@@ -25,11 +25,12 @@ def choose_validation(identities: Iterable[int], share: float) -> set[int]:
 
 
 def with_validation(records: Sequence[Record], train_pairs: np.ndarray, share: float) -> list[Record]:
-    """Validation needs somebody with three paired images. In a small set, the first such person is added."""
+    """Validation needs somebody with three paired images. In a small set, one may have to replace those drawn."""
     held_out = choose_validation((record.identity for record in records if record.split == "train"), share)
     paired = Counter(records[position].identity for position in np.unique(train_pairs))
     if all(paired[identity] < 3 for identity in held_out):
-        held_out |= set(_ordered(identity for identity, count in paired.items() if count >= 3)[:1])
+        able = set(_ordered(identity for identity, count in paired.items() if count >= 3)[:1])
+        held_out = (held_out - paired.keys()) | able if able else held_out
     if paired.keys() <= held_out:
         raise InputError("Too few identities have a pair: none would be left for training beside validation.")
     return [replace(r, split="validation") if r.split == "train" and r.identity in held_out else r for r in records]

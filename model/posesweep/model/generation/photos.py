@@ -1,5 +1,6 @@
 """From a user's photos and joint files to what a generator was trained on."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from PIL import Image, ImageOps
 from posesweep.model.data.batches import to_pixels
 from posesweep.model.data.files import as_rgb, open_rgb
 from posesweep.model.data.framing import around_person, same_shape
-from posesweep.model.data.parsing import SCHEMES, layout_from_skeleton, read_parts
+from posesweep.model.data.parsing import SCHEMES, LabelMap, check_scheme, layout_from_skeleton, read_parts
 from posesweep.model.data.pose_files import Pose, parse_pose, pose_in_picture, read_pose
 from posesweep.model.data.prepared import People
 from posesweep.model.data.skeleton import MIN_JOINTS
@@ -34,8 +35,9 @@ class Person:
 
     photo: Photo | None = None
     joints: Joints = None
-    parsing: Path | np.ndarray | None = None
-    """A label map, or Parts as prepared data holds them."""
+    parsing: str | LabelMap | None = None
+    parts: np.ndarray | None = None
+    """In place of `parsing`: as prepared data holds it."""
 
     @classmethod
     def of(cls, given: Any) -> "Person":
@@ -73,7 +75,11 @@ class PhotoGenerator:
     parsing_scheme: str | None = None
 
     def __call__(
-        self, source: Photo, target: Photo | Joints, source_joints: Joints = None, source_parsing: Path | None = None
+        self,
+        source: Photo,
+        target: Photo | Joints,
+        source_joints: Joints = None,
+        source_parsing: str | LabelMap | None = None,
     ) -> Image.Image:
         people = self.people([Person(source, source_joints, source_parsing), Person.of(target)], sources={0})
         return Image.fromarray(to_pixels(self.trained(self.trained.loader(people).batch(np.array([[0, 1]]))))[0])
@@ -96,11 +102,9 @@ class PhotoGenerator:
                 continue
             if not picture:
                 raise InputError("A source must be a photo.")
-            if (labels := person.parsing) is not None and own:
-                if not isinstance(labels, np.ndarray):
-                    labels = read_parts(Path(labels), self._scheme_of_maps())
+            if (labels := self._given_parts(person)) is not None and own:
                 if not same_shape(own, labels.shape):
-                    raise InputError(f"The label map {person.parsing} has another shape than {person.origin}.")
+                    raise InputError(f"The label map of {person.origin} has another shape than that photo.")
                 parsing[number] = box.scaled(own, labels.shape).labels(labels, frame)
             elif self.parsing_model or self.trained.parsing not in ("skeleton", "rendered"):
                 unparsed.append(number)
@@ -124,12 +128,28 @@ class PhotoGenerator:
             raise InputError("A target must be a photo or joints.")
         return [poses[number] for number in range(len(given))]
 
-    def _scheme_of_maps(self) -> str:
-        kind, _, trained_with = self.trained.parsing.partition(":")
-        scheme = self.parsing_scheme or (trained_with if kind == "maps" else "")
-        if scheme.partition(":")[0] not in SCHEMES:
+    @cached_property
+    def _trained_with(self) -> tuple[str | None, str | None]:
+        """The model and the scheme of the training parsing, where it had them."""
+        found = re.fullmatch(rf"(?:maps|model:(.+?)):((?:{'|'.join(SCHEMES)})(?::.*)?)", self.trained.parsing)
+        return (found[1], found[2]) if found else (None, None)
+
+    def _checked(self, scheme: str | None) -> str:
+        own = self._trained_with[1] or ""
+        if scheme is None or scheme.partition(":")[0] not in SCHEMES:
             raise InputError(f"A label map needs --parsing-scheme, one of {', '.join(SCHEMES)}.")
+        if scheme != own and ":" in own + scheme:
+            raise InputError(
+                f"This generator learnt from {self.trained.parsing} labels, which {scheme} does not match."
+            )
         return scheme
+
+    def _given_parts(self, person: Person) -> np.ndarray | None:
+        if person.parsing is None:
+            return person.parts
+        given = Path(person.parsing).expanduser() if isinstance(person.parsing, str) else person.parsing
+        check_scheme([given], scheme := self._checked(self.parsing_scheme or self._trained_with[1]))
+        return read_parts(given, scheme)
 
     @cached_property
     def _keypoints(self) -> "KeypointModel":
@@ -144,7 +164,12 @@ class PhotoGenerator:
     def _parser(self) -> "ParsingModel":
         from posesweep.model.data.estimators import PARSING_MODEL, ParsingModel
 
-        if ":eight:" in self.trained.parsing and not self.parsing_model:
-            raise InputError(f"This generator knows only its own labels ({self.trained.parsing}). Give a label map.")
-        scheme = self.parsing_scheme if self.parsing_model else None
-        return ParsingModel(self.parsing_model or PARSING_MODEL, scheme, self.trained.device)
+        model, scheme = self._trained_with
+        if not self.parsing_model and (model not in (None, PARSING_MODEL) or ":" in (scheme or "")):
+            # A stranger's checkpoint must not choose what is downloaded.
+            raise InputError(f"This generator learnt from {self.trained.parsing}. Give --parsing-model or a label map.")
+        name = self.parsing_model or PARSING_MODEL
+        stated = self.parsing_scheme if self.parsing_model else None
+        parser = ParsingModel(name, stated or (scheme if name == model else None), self.trained.device)
+        self._checked(parser.scheme)
+        return parser

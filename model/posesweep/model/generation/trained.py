@@ -30,15 +30,16 @@ class GeneratorSettings(Config):
     generator: AnyGenerator
 
 
-def generator_settings(checkpoint: Path, trust_code: bool) -> GeneratorSettings:
-    """A stranger's checkpoint must not choose code to run."""
+def generator_settings(checkpoint: Path, trust_code: bool | str | None) -> GeneratorSettings:
+    """A stranger's checkpoint must not choose code to run: `trust_code` is True, or names what may be imported."""
     stored = read_checkpoint(checkpoint).get("config", {})
     if "generator" not in stored:
         raise InputError(f"{checkpoint} holds no generator.")
     name = stored["generator"].get("name", "") if isinstance(stored["generator"], dict) else stored["generator"]
-    if ":" in str(name) and not trust_code:
+    if ":" in str(name) and trust_code not in (True, name):
         raise InputError(
-            f"{checkpoint} names outside code, {name}. To import it, give --trust-code (in a spec, trust_code)."
+            f"{checkpoint} names outside code, {name}. To import it, give --trust-code; "
+            "in a spec, give that name as trust_code."
         )
     try:
         return GeneratorSettings.model_validate({key: stored.get(key) for key in GeneratorSettings.model_fields})

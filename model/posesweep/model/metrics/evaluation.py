@@ -91,7 +91,7 @@ def folder_files(folder: Path, data: PreparedData, config: EvaluationConfig) -> 
     names = [
         (data.records[source]["name"], data.records[target]["name"]) for source, target in scored_pairs(data, config)
     ]
-    return generated_files(folder, names, None if config.size else data.size)
+    return generated_files(folder, names)
 
 
 class ScoresConfig(EvaluationConfig):
@@ -118,7 +118,7 @@ def run(config: ScoresConfig, context: RunContext) -> None:
         trained = TrainedGenerator(context.fetch(config.checkpoint), device, config.trust_code)
         images, about = generated_images(trained, data, config), trained.cost() | {"parsing": trained.parsing}
     elif config.folder:
-        images = image_files(folder_files(context.fetch(config.folder), data, config), references.size, config.workers)
+        images = image_files(folder_files(context.fetch(config.folder), data, config), references.size, config)
     cache = Path(config.cache) if config.cache else None
     scorer = Scorer(config, references, Weights(config.weights, context.fetch), device, cache)
 

@@ -1,15 +1,16 @@
 """Matching anyone's folder of generated images with their targets, by name or by a pair list."""
 
 import re
-from collections.abc import Container, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from posesweep.model.data.annotations import check_frame, read_joints, read_pairs
-from posesweep.model.data.deepfashion import image_key, short_name
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, picture_size
-from posesweep.model.data.framing import Size, same_shape
+from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, picture_size
+from posesweep.model.data.framing import Size
+from posesweep.model.data.names import file_key, folder_key, images_in, key_among
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError
 from posesweep.model.generation.outputs import pair_name
@@ -19,48 +20,24 @@ from posesweep.model.metrics.settings import MASKED, ScoringConfig
 _BETWEEN = re.compile(r"(?=(___|_2_))")
 
 
-def images_in(folder: Path) -> dict[str, Path]:
-    """By `image_key`. Photos in a folder per person may share a name; then each key is `person/name`."""
-    paths = find_files(folder, IMAGE_SUFFIXES)
-    if not paths:
-        raise InputError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
-    keys = {path: short_name(str(path)) or bare_name(path.name) for path in paths}
-    if len(set(keys.values())) < len(paths):
-        keys = {path: short_name(str(path)) or f"{path.parent.name.lower()}/{bare_name(path.name)}" for path in paths}
-    return index_by_name(paths, keys.__getitem__)
+def generated_files(folder: Path, pairs: Sequence[tuple[str, str]]) -> list[Path]:
+    """For each pair, `SOURCE___TARGET` or `SOURCE_2_TARGET`, as this field's scripts name them, `_vis` or not.
 
-
-def key_among(images: Container[str], name: str) -> str:
-    """The key for a name in a list."""
-    folder = name.replace("\\", "/").rpartition("/")[0].rpartition("/")[2].lower()
-    return nested if (nested := f"{folder}/{bare_name(name)}") in images else image_key(name)
-
-
-def generated_files(folder: Path, pairs: Sequence[tuple[str, str]], shape: Size | None) -> list[Path]:
-    """For each pair, `SOURCE___TARGET` or `SOURCE_2_TARGET`, as this field's scripts name them, `_vis` or not."""
-    index: dict[str, Path] = {}
-    wanted = [pair_name(*pair).lower() for pair in pairs]
+    Where the pairs' names are `person/file`, the files' may hold the person or not.
+    """
+    index: dict[str, set[Path]] = {}
     for path in find_files(folder, IMAGE_SUFFIXES):
         name = bare_name(path.name).removesuffix("_vis")
         for cut in _BETWEEN.finditer(name):  # DeepFashion's own names hold `_2_` too.
-            key = pair_name(*map(image_key, (name[: cut.start()], name[cut.end(1) :])))
-            if (first := index.setdefault(key, path)) != path:
-                raise InputError(f"{first} and {path} are named after the same pair. Remove one.")
+            index.setdefault(pair_name(*map(file_key, (name[: cut.start()], name[cut.end(1) :]))), set()).add(path)
+    spellings = ([pair_name(*map(key, pair)) for pair in pairs] for key in (file_key, folder_key))
+    wanted = max(spellings, key=lambda names: len(index.keys() & names))
     if missing := [name for name in wanted if name not in index]:
         raise InputError(f"{folder} lacks {len(missing)} of the {len(wanted)} pairs, such as {missing[0]}.png.")
-    files = [index[name] for name in wanted]
-    _check_shapes(files, shape)
-    return files
-
-
-def _check_shapes(files: Sequence[Path], shape: Size | None) -> None:
-    """A padded image, or a strip of several, would be squeezed and score as nonsense."""
-    for path in files[:: max(1, len(files) // 200)] if shape else ():
-        if shape and not same_shape(size := picture_size(path), shape):
-            raise InputError(
-                f"{path} is {size[0]}x{size[1]}, and its target {shape[0]}x{shape[1]}. Cut it to the generated image "
-                "alone or, if it is only stretched, give size=[HEIGHT,WIDTH]."
-            )
+    for name, count in Counter(wanted).items():
+        if count > 1 or len(index[name]) > 1:
+            raise InputError(f"{folder}: {name} stands for {count} pairs and {len(index[name])} files. Rename them.")
+    return [min(index[name]) for name in wanted]
 
 
 def match_folders(
@@ -76,25 +53,21 @@ def match_folders(
     else:
         made = _matched_by_name(generated, target, real)
         targets = np.arange(len(keys))
-    own = picture_size(real[keys[targets[0]]])
-    size, shape = config.size or own, None if config.size else own
-    sample = [real[keys[number]] for number in targets[:: max(1, len(targets) // 200)]]
-    if shape and (odd := [path for path in sample if picture_size(path) != own]):
-        raise InputError(f"The targets differ in size, such as {sample[0]} and {odd[0]}. Give size=[HEIGHT,WIDTH].")
+    size = config.size or picture_size(real[keys[targets[0]]])
     if pairs is None:
-        _check_shapes(files := [made[key] for key in keys], shape)
+        files = [made[key] for key in keys]
     else:
-        files = generated_files(generated, [(keys[source], keys[pose]) for source, pose in pairs], shape)
+        files = generated_files(generated, [(str(real[keys[source]]), str(real[keys[pose]])) for source, pose in pairs])
 
     used = np.unique(targets if pairs is None else pairs)
-    images = image_files([real[keys[number]] for number in used], size, config.workers)
+    images = image_files([real[keys[number]] for number in used], size, config)
     groups = np.arange(len(keys)) if pairs is None else _linked(pairs, len(keys))
     thirds, has_third = (
         (None, None) if pairs is None else third_images(pairs, {n: keys[n] for n in used.tolist()}, groups)
     )
     joints = None
     if joint_table and set(MASKED) & set(config.names):
-        joints = _joints(joint_table, real, [keys[number] for number in targets], size, shape)
+        joints = _joints(joint_table, real, [keys[number] for number in targets], size)
     description = {
         "pair_list": digest_of([keys[number] for number in (targets if pairs is None else pairs.ravel())])[:12],
         "reference": "targets",
@@ -127,11 +100,11 @@ def _linked(pairs: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)))[1])
 
 
-def _joints(table: Path, real: dict[str, Path], keys: list[str], size: Size, own: Size | None) -> np.ndarray:
+def _joints(table: Path, real: dict[str, Path], keys: list[str], size: Size) -> np.ndarray:
     """The table is in each target's own pixels."""
     given = read_joints(table, lambda name: key_among(real, name))
     if missing := [key for key in keys if key not in given]:
         raise InputError(f"{table} has no row for {len(missing)} targets, such as {missing[0]}.")
-    poses = {key: rescale(given[key], own or picture_size(real[key]), size) for key in set(keys)}
+    poses = {key: rescale(given[key], picture_size(real[key]), size) for key in set(keys)}
     check_frame(table, poses, size)
     return np.stack([poses[key] for key in keys])

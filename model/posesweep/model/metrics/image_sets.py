@@ -15,10 +15,11 @@ from torch import Tensor
 
 from posesweep.model.data.batches import resize, to_images
 from posesweep.model.data.files import read_rgb
+from posesweep.model.data.framing import Size, same_shape
 from posesweep.model.data.prepared import PreparedData
+from posesweep.model.errors import InputError
 from posesweep.model.metrics.floors import blurred, mean_image
-
-Size = tuple[int, int]
+from posesweep.model.metrics.settings import ScoringConfig
 
 
 def digest_of(*parts: Any) -> str:
@@ -59,14 +60,26 @@ def prepared_images(data: PreparedData, positions: np.ndarray) -> Images:
     return Images(len(data.identities), pixels, lambda: data.fingerprint).taken(positions)
 
 
-def image_files(paths: Sequence[Path], size: Size, workers: int) -> Images:
+def check_shape(path: Path, own: Size, size: Size) -> None:
+    """A padded image, or a strip of several, would be squeezed and score as nonsense."""
+    if not same_shape(own, size):
+        raise InputError(
+            f"{path} is {own[0]}x{own[1]}, and the targets {size[0]}x{size[1]}. Cut it to the generated image alone "
+            "or, if it is to be stretched, give size=[HEIGHT,WIDTH]."
+        )
+
+
+def image_files(paths: Sequence[Path], size: Size, config: ScoringConfig) -> Images:
     """Files of another size are resized as `Images.read` would."""
 
     def one(number: int) -> np.ndarray:
-        return read_rgb(paths[number])
+        pixels = read_rgb(paths[number])
+        if config.size is None:
+            check_shape(paths[number], (pixels.shape[0], pixels.shape[1]), size)
+        return pixels
 
     def pixels(numbers: np.ndarray, device: torch.device) -> Tensor:
-        with ThreadPoolExecutor(min(workers, torch.get_num_threads())) as threads:
+        with ThreadPoolExecutor(min(config.workers, torch.get_num_threads())) as threads:
             arrays = list(threads.map(one, numbers))
         if len({array.shape for array in arrays}) == 1:
             return to_images(np.stack(arrays), size, device)

@@ -3,15 +3,16 @@
 import json
 import logging
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn import functional
@@ -90,8 +91,8 @@ class Scorer:
         stored = None
         if self.config.floors:
             stored = self._cache_file("floors", lambda: (self.protocol(), self.config.names, self.references.digest()))
-            if stored and stored.exists():
-                floors = {name: Scores(**scores) for name, scores in json.loads(stored.read_bytes()).items()}
+            if cached := _cached(stored, json.loads):
+                floors = {name: Scores(**scores) for name, scores in cached.items()}
             else:
                 sets |= self.references.floors(self.device)
         scores = {name: self._summarise(values) for name, values in self._measure(sets, report or _Progress()).items()}
@@ -151,6 +152,7 @@ class Scorer:
             values |= {f"{network}/{key}": value for key, value in self.embedders[network][0](images).items()}
         if "mask_is" in names and mask is not None:
             values["masked/logits"] = self.embedders[INCEPTION][0](images * mask)["logits"]
+            values["masked/drawn"] = mask.flatten(1).any(dim=1).float()
         return values
 
     def _summarise(self, values: Mapping[str, Tensor]) -> Scores:
@@ -161,8 +163,10 @@ class Scorer:
             if kind in ("fd", "kid"):
                 distance = embeddings.frechet_distance if kind == "fd" else embeddings.kernel_distance
                 value = distance(values[f"{network}/features"], self._real_features(network))
-            elif kind:
-                value = embeddings.inception_score(values[f"{network if kind == 'is' else 'masked'}/logits"])
+            elif kind == "is":
+                value = embeddings.inception_score(values[f"{network}/logits"])
+            elif kind == "mask_is":
+                value = embeddings.inception_score(values["masked/logits"][values["masked/drawn"] > 0])
             else:
                 sums = group_sums(values[name].double().numpy(), self.references.groups)
                 value, interval, scores.sums[name] = (
@@ -179,8 +183,8 @@ class Scorer:
         if network not in self._real:
             real, size = self.references.population, self.references.size
             stored = self._cache_file("features", lambda: (self.files[network], size, real.digest and real.digest()))
-            if stored and stored.exists():
-                self._real[network] = load(stored.read_bytes())["features"]
+            if cached := _cached(stored, load):
+                self._real[network] = cached["features"]
             else:
                 batches = (real.read(numbers, size, self.device) for numbers in self._batches(real.count))
                 self._real[network] = torch.cat([self.embedders[network][0](b)["features"].cpu() for b in batches])
@@ -202,13 +206,19 @@ class _Progress:
             logger.info("Scored %d of %d pairs.", done, total)
 
 
+def _cached(path: Path | None, parse: Callable[[bytes], Any]) -> Any:
+    try:
+        return path and parse(path.read_bytes())
+    except (OSError, ValueError, SafetensorError):
+        return None
+
+
 def _store(path: Path, content: bytes) -> None:
     """Whole or not at all. A cache that cannot be written must not cost the scores."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(content)
-        Path(draft.name).replace(path)
+        (draft := path.with_name(f".{uuid.uuid4().hex}")).write_bytes(content)
+        draft.replace(path)
     except OSError as error:
         logger.warning("%s could not be cached: %s", path, error)
 
