@@ -37,7 +37,8 @@ def _ordered(result: Result) -> list[Result]:
 
     def place(trial: Result) -> tuple[int, float]:
         group = ["RUNNING", "COMPLETE", "PAUSED", "PRUNED", "FAILED", "PLANNED"].index(trial["state"])
-        return group, sign * trial["value"] if trial["state"] == "COMPLETE" else trial["number"]
+        ranked = trial["state"] == "COMPLETE" and trial["value"] is not None  # A list's items have no objective.
+        return group, sign * trial["value"] if ranked else trial["number"]
 
     return sorted(result["trials"], key=place)
 
