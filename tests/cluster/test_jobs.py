@@ -161,3 +161,16 @@ def test_the_reid_benchmark_runs_as_a_job(cluster, laptop, tiny):
     assert laptop.json("reid", spec)["job_id"]
     assert ended("grid")["state"] == "finished"
     assert [row["arm"] for row in laptop.json("status", "grid")["table"]] == ["none", "ordinary", "dsat"]
+
+
+def test_a_table_runs_as_a_job(cluster, laptop, tiny):
+    rows = {"plain": {"overrides": {"loss.weights.style": 0}}, "full": {}}
+    evaluation = {"metrics": "ssim,fd_resnet18.a1_in1k", "size": [32, 16], "pairs": 8}
+    table = {"data": tiny["data"], "base": tiny | {"steps": 2}, "seeds": [0], "rows": rows, "evaluation": evaluation}
+    spec = laptop.write("rows.yaml", table)
+    Shell(laptop.folder.with_name("online"), with_code=False).json("weights", laptop.folder / spec)
+    assert laptop.json("sweep", spec)["job_id"]
+    assert ended("rows")["state"] == "finished"
+    result = laptop.json("status", "rows")
+    assert result["cells"][0]["checkpoint"].startswith("s3://") and len(result["floors"]) == 4
+    assert result["table"][0]["differences"]["ssim"]["mean"] != 0

@@ -45,6 +45,7 @@ STRAY = np.where(np.arange(18)[:, None] < 2, JOINTS, np.nan)
         [COCO | {"score": 0.9}],
         {"images": [{"height": 128, "width": 64}], "annotations": [COCO, {"keypoints": [0] * 51}]},
         POINTS,
+        [value for point in POINTS for value in point or (None, None)],
         [point or (-1, -1) for point in POINTS],
     ],
 )

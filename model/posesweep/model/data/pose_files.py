@@ -75,8 +75,8 @@ def _people(content: Any) -> tuple[list[Any], tuple[int, int] | None]:
 
 
 def _joints(person: Any) -> np.ndarray:
-    width = max((len(point) for point in person if isinstance(point, list | tuple)), default=2)
-    points = np.array([[np.nan] * width if point is None else point for point in person], np.float64)
+    unknown = next(([None] * len(point) for point in person if isinstance(point, list | tuple)), None)
+    points = np.array([unknown if point is None else point for point in person], np.float64)
     if points.ndim == 1:  # 34, 36 and 50 numbers are pairs; 51, 54 and 75 have a confidence each.
         points = points.reshape(-1, 3 if len(points) / 3 in _COUNTS else 2)
     if len(points) not in _COUNTS or points.shape[1:] not in ((2,), (3,)):
