@@ -6,6 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import literal
+from posesweep.model.networks.ablations import AblationConfig
 from posesweep.model.networks.discriminator import ResidualDiscriminatorConfig
 from posesweep.model.networks.dsat import DsatConfig
 from posesweep.model.networks.layers import ChannelSeparatedConvolution, adaptive_instance_norm
@@ -85,13 +86,25 @@ def test_no_channel_ever_sees_two_classes_or_joints(norm, width):
         assert torch.stack(reached).sum(dim=0).tolist() == [1] * (4 * width)
 
 
-@pytest.mark.parametrize("name", GENERATORS)
-def test_every_generator_makes_images_without_seeing_the_target(name, batch):
-    network = GENERATORS[name](name=name).build("batch").eval()
+SETTINGS = {"dsat-ablation": [{"without": part} for part in ("srn", "ptn", "ffn", "all")]}
+
+
+@pytest.mark.parametrize(("name", "settings"), [(name, one) for name in GENERATORS for one in SETTINGS.get(name, [{}])])
+def test_every_generator_makes_images_without_seeing_the_target(name, settings, batch):
+    network = GENERATORS[name](name=name, **settings).build("batch").eval()
     images = network(batch)
     blind = replace(batch, target=torch.zeros_like(batch.target), target_parsing=torch.zeros_like(batch.target_parsing))
     assert images.shape == batch.target.shape and images.min() >= 0 and images.max() <= 1
     assert torch.equal(images, network(blind))
+
+
+@pytest.mark.parametrize(("without", "parsed"), [("srn", False), ("ptn", True), ("ffn", True), ("all", False)])
+def test_an_ablation_trains_every_parameter_and_reads_only_its_inputs(without, parsed, batch):
+    network = AblationConfig(without=without, kernels=(5, 3, 3)).build("batch")
+    (images := network(batch)).square().mean().backward()
+    assert all(parameter.grad is not None for parameter in network.parameters())
+    for field, matters in (("source", True), ("target_joints", True), ("source_parsing", parsed)):
+        assert torch.equal(network(replace(batch, **{field: getattr(batch, field).roll(1, 0)})), images) != matters
 
 
 def test_discriminator_is_figure_4(batch):
