@@ -118,7 +118,7 @@ class Validator:
         return scores
 
     def floors(self) -> dict[str, dict[str, float]]:
-        """The scores of four trivial outputs."""
+        """The scores of the trivial outputs."""
         mean = mean_image(self.loader.images, np.unique(self.data.pairs("train")))
         outputs: dict[str, Callable[[Batch], Tensor]] = {
             "copied_source": lambda batch: batch.source,
@@ -126,4 +126,6 @@ class Validator:
             "mean_image": lambda batch: mean.expand_as(batch.source),
             "blurred_source": lambda batch: blurred(batch.source),
         }
+        if len(set(self.data.identities[self.triples[:, 0]])) < 2:
+            del outputs["another_person"]
         return {name: self.score(output) for name, output in outputs.items()}
