@@ -33,7 +33,7 @@ def ssim(generated: Tensor, target: Tensor, data_range: Tensor | float = 1.0) ->
         return torch.cat(list(map(ssim, generated.split(fitting), target.split(fitting), scale.split(fitting))))
     # All planes of the batch as the channels of one image: the layout that depthwise convolutions are fast in.
     ours, theirs = (
-        images.reshape(1, -1, height, width).contiguous(memory_format=torch.channels_last)
+        images.permute(2, 3, 0, 1).contiguous().view(1, height, width, -1).permute(0, 3, 1, 2)
         for images in (generated, target)
     )
     total, difference = (ours + theirs).sub_(1), ours - theirs  # Centred, so that less cancels in the variance.
