@@ -8,7 +8,7 @@ arms:
   none: {}
 training:
   recipe: bag_of_tricks
-  triplet: false  # From these weights it collapses the features.
+  triplet: false  # From these weights, short runs do far worse with it.
   decay: cosine
   learning_rate: 2e-3
   kernel_scale: 3
