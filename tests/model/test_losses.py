@@ -4,10 +4,11 @@ import torch
 import torchvision
 from torch.testing import assert_close
 
-import literal
+from posesweep.experiments.benchmarks import literal
 from posesweep.model.context import local_path
 from posesweep.model.losses import terms
 from posesweep.model.losses.config import LossConfig
+from posesweep.model.losses.style import gram_distance
 from posesweep.model.networks.features import FeatureNetwork
 from posesweep.model.training.pose_transfer import Gan, calibrated
 from tiny import config_of
@@ -34,7 +35,7 @@ def assert_same_with_gradient(ours, theirs, like):
     first, second = ours(images), theirs(images)
     assert_close(first, second, rtol=1e-4, atol=0)
     gradients = [torch.autograd.grad(loss, images)[0] for loss in (first, second)]
-    assert (gradients[0] - gradients[1]).norm() < 2e-3 * gradients[1].norm()
+    assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()
 
 
 def test_style_is_equations_14_to_16(vgg, batch):
@@ -48,18 +49,12 @@ def test_style_is_equations_14_to_16(vgg, batch):
     )
 
 
-def test_style_sends_only_present_parts_through_the_network_in_two_passes(batch):
-    sizes = []
-    terms.style_loss(lambda images: sizes.append(len(images)) or [images], batch.source, batch)
-    assert sizes == [int(batch.target_parsing.amax(dim=(2, 3)).sum())] * 2
-
-
 @pytest.mark.parametrize("shape", [(2, 64, 4, 2), (2, 8, 16, 8)])
 def test_gram_distance_keeps_its_precision_for_nearly_equal_maps(shape):
     first = torch.rand(shape)
     second = first + 1e-4 * torch.randn_like(first)
     exact = ((literal.gram(first.double()) - literal.gram(second.double())) ** 2).sum(dim=(1, 2))
-    assert_close(terms.gram_distance(first, second).double(), exact, rtol=1e-4, atol=0)
+    assert_close(gram_distance(first, second).double(), exact, rtol=1e-4, atol=0)
 
 
 def test_perceptual_is_equation_19(vgg, batch):

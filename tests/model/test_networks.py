@@ -5,11 +5,11 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-import literal
+from posesweep.experiments.benchmarks import literal
 from posesweep.model.networks.ablations import AblationConfig
 from posesweep.model.networks.discriminator import ResidualDiscriminatorConfig
 from posesweep.model.networks.dsat import DsatConfig
-from posesweep.model.networks.layers import ChannelSeparatedConvolution, adaptive_instance_norm
+from posesweep.model.networks.layers import ChannelSeparatedConvolution, DoublingConvolution, adaptive_instance_norm
 from posesweep.model.networks.registry import GENERATORS
 from posesweep.model.training.placement import place
 
@@ -66,7 +66,7 @@ def test_paper_widths_and_size():
 
 
 def test_eight_classes_get_two_or_three_filters_each():
-    assert sorted(ChannelSeparatedConvolution(8, 18, 3).reads.bincount().tolist()) == [2] * 6 + [3] * 2
+    assert sorted(ChannelSeparatedConvolution(8, 18, 3).repeats.sum(dim=1).tolist()) == [2] * 6 + [3] * 2
 
 
 @pytest.mark.parametrize("norm", ["batch", "group"])
@@ -122,3 +122,9 @@ def test_bfloat16_gradients_are_right_on_maps_one_pixel_wide(kernel, stride):
     with torch.autocast("cpu", torch.bfloat16):
         output = place(layer, torch.device("cpu"))(maps)
     assert_close(torch.autograd.grad(output.sum(), layer.weight)[0], expected, atol=0.2, rtol=0.02)
+
+
+@pytest.mark.parametrize("kernel", [1, 3, 5, 7, 9])
+def test_the_doubling_convolution_is_a_transposed_one(kernel):
+    layer, maps = DoublingConvolution(4, 3, kernel), torch.randn(2, 4, 5, 3)
+    assert_close(layer(maps), nn.ConvTranspose2d.forward(layer, maps))

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
-import literal
+from posesweep.experiments.benchmarks import literal
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.errors import InputError
 from posesweep.model.networks.weights import Weights

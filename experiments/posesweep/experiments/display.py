@@ -31,6 +31,9 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Table:
     return result
 
 
+_BEST_ONLY = ("val/kid", "val/colour", "val/identity")  # A list of trials has no room for them.
+
+
 def _ordered(result: Result) -> list[Result]:
     """Running trials, then the ranking, then the rest."""
     sign = -1 if result.get("direction") == "maximize" else 1
@@ -43,13 +46,17 @@ def _ordered(result: Result) -> list[Result]:
     return sorted(result["trials"], key=place)
 
 
+def _short(metric: str) -> str:
+    return metric.removeprefix("val/").replace("_", "\n", 1)
+
+
 def _trials(result: Result, most: int) -> RenderableType:
     trials, objective, floors = _ordered(result), result.get("objective"), result.get("floors") or {}
     labelled = result["kind"] in ("reid", "table")
     params = trials[0]["params"] if trials and not labelled else {}
     metrics = [objective] if objective else []
-    metrics += [name for name in floors.get("mean_image", {}) if name != objective and "kid" not in name]
-    headings = ["trial", "state", "step", *(name.removeprefix("val/").replace("_", "\n", 1) for name in metrics)]
+    metrics += [name for name in floors.get("mean_image", {}) if name != objective and not name.startswith(_BEST_ONLY)]
+    headings = ["trial", "state", "step", *map(_short, metrics)]
     for key, value in params.items():
         names = "\n" + " ".join(f"{name:<4.4}" for name in value) if isinstance(value, Mapping) else ""
         headings.append(key.rpartition(".")[2] + names)
@@ -156,7 +163,7 @@ def study(result: Result, where: str) -> RenderableType:
         scores = {"this run": result["metrics"], **scores}
     if names := list(floors.get("mean_image") or scores.get("this run") or ()) if scores else []:
         rows = ([label, *(values.get(metric) for metric in names)] for label, values in scores.items())
-        parts += [Text(), table(["", *names], rows)]
+        parts += [Text(), table(["", *map(_short, names)], rows)]
     parts += [Text(flag, "yellow") for flag in result.get("flags", [])]
     return Group(*parts)
 

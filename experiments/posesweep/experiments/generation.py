@@ -19,7 +19,7 @@ from posesweep.model.data.names import fashion_name, folder_key, images_in, key_
 from posesweep.model.data.pose_files import Pose
 from posesweep.model.data.prepared import People, PreparedData
 from posesweep.model.data.skeleton import rescale
-from posesweep.model.generation.outputs import batches_of, output_paths, pair_name, save_png, write_generated
+from posesweep.model.generation.outputs import output_paths, pair_name, save_png, write_generated
 from posesweep.model.generation.photos import Person, PhotoGenerator
 from posesweep.model.training.sheets import attention_sheet, poses_sheet
 from posesweep.platform.errors import UsageError
@@ -94,7 +94,7 @@ def generate_files(generator: PhotoGenerator, request: Request, out: Path, works
     sheets = [name for name in _SHEET_COLUMNS if getattr(request, name)]
     names = [pair_name(job.names[source], job.names[target]) for source, target in pairs]
     paths = output_paths(out, [*names, *sheets], request.overwrite)
-    write_generated(trained, batches_of(pairs, loader.batch), paths[: len(names)])
+    write_generated(trained, job.people, pairs, paths)
     for name, path in zip(sheets, paths[len(names) :], strict=True):
         batch = loader.batch(pairs[: _SHEET_COLUMNS[name]])
         if name == "sheet":

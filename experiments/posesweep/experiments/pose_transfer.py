@@ -70,7 +70,7 @@ def with_objective(spec: Spec) -> Spec:
     objective = search.objective or validation.distance_metric
     if objective not in validation.metrics():
         raise UsageError(f"search.objective: {objective} is not one of {', '.join(validation.metrics())}.")
-    direction = "maximize" if objective == "val/pose_retrieval" else "minimize"
+    direction = "maximize" if objective.endswith("_retrieval") else "minimize"
     if search.direction not in (None, direction):
         raise UsageError(f"search.direction: {objective} is better the other way; set it to {direction}.")
     search = search.model_copy(update={"objective": objective, "direction": direction})
@@ -97,8 +97,8 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
     """
     logger.info("Calibrating the loss terms and scoring the floors.")
     config, search = config_of(spec), spec.study.search
-    if config.loss.network in config.validation.distance.networks():
-        logger.warning("%s is both in the loss and the judge, so the scores will flatter it.", config.loss.network)
+    for network in {config.loss.network, *config.discriminator.networks()} & {*config.validation.distance.networks()}:
+        logger.warning("%s is both in the loss and the judge, so the scores will flatter it.", network)
     changes: dict[str, Any] = {"validation.size": list(config.validation.size or config.size)}
     on_gpu = spec.study.resources.gpus > 0 and torch.cuda.is_available()
     with torch.random.fork_rng([]):

@@ -1,6 +1,6 @@
 """Where networks compute, and in which floating-point type."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -23,3 +23,8 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def exact_convolutions() -> Any:
+    """A context or decorator that turns TF32 off, so that results do not depend on the kind of device."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)

@@ -8,12 +8,11 @@ from pydantic import model_validator
 
 from posesweep.model.config import Config, Location
 from posesweep.model.context import RunContext
-from posesweep.model.data.batches import to_pixels
 from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, read_rgb
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 from posesweep.model.formats import write_document
-from posesweep.model.generation.outputs import batches_of
+from posesweep.model.generation.outputs import generate_all
 from posesweep.model.generation.trained import TrainedGenerator
 from posesweep.model.training.checkpoint import read_checkpoint
 from posesweep.model.training.sheets import sample_sheet
@@ -83,4 +82,6 @@ def _generate(
     loader = generator.loader(data)
     shown = loader.batch(pairs[:12])
     context.log_image(1, "samples", sample_sheet(shown, generator(shown)))
-    return np.concatenate([to_pixels(generator(batch)) for batch in batches_of(pairs, loader.batch)])
+    images = np.empty((len(pairs), *loader.size, 3), np.uint8)
+    generate_all(generator, data, pairs, images.__setitem__)
+    return images

@@ -1,10 +1,8 @@
 """`bench metrics`: SSIM and Mask-SSIM over the test pairs, beside the per-image scikit-image loop that peers use."""
 
-import multiprocessing
 import resource
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from posesweep.experiments.benchmarks.hardware import describe_hardware
-from posesweep.experiments.pose_transfer import demo_data
+from posesweep.experiments.benchmarks.isolation import in_new_process
+from posesweep.experiments.benchmarks.settings import data_folder
 from posesweep.experiments.spec_files import Overrides, parse_overrides
 from posesweep.experiments.validation import validated
 from posesweep.model.data.prepared import PreparedData
@@ -76,11 +75,10 @@ def bench_metrics(overrides: Overrides = (), workspace: Workspace | None = None)
     values = parse_overrides(overrides)
     if unknown := values.keys() - {"data", "pairs", "batch_size"}:
         raise UsageError(f"{min(unknown)}: this benchmark takes data, pairs and batch_size.")
-    values |= {"data": values.get("data") or str(demo_data(workspace or Workspace.at()))}
+    values |= {"data": data_folder(values.get("data"), workspace)}
     config = validated(ScoresConfig, values | {"metrics": ["ssim", "mask_ssim"], "floors": False})
     data = PreparedData(Path(config.data))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as processes:
-        ours, stock = (processes.submit(_timed, side, config).result() for side in (_ours, _stock))
+    ours, stock = (in_new_process(_timed, side, config) for side in (_ours, _stock))
     return {
         "ratio": round(stock["seconds"] / ours["seconds"], 2),
         "ours": ours,

@@ -2,8 +2,7 @@
 
 import os
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,8 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-from posesweep.experiments.benchmarks.hardware import describe_hardware
-from posesweep.experiments.pose_transfer import demo_data
+from posesweep.experiments.benchmarks.hardware import describe_hardware, seconds_of
+from posesweep.experiments.benchmarks.settings import data_folder
 from posesweep.experiments.spec_files import Overrides, apply_overrides, parse_overrides
 from posesweep.experiments.validation import validated
 from posesweep.model.context import local_path
@@ -69,16 +68,11 @@ def bench_reid(overrides: Overrides = (), workspace: Workspace | None = None) ->
     gpu = torch.cuda.is_available()
     values = {"backbone": {"name": "resnet50", "pretrained": False}, "size": [256, 128] if gpu else [128, 64]}
     values = apply_overrides(values | {"steps": 50 if gpu else 5, "evaluate_on": "test"}, parse_overrides(overrides))
-    config = validated(ReidConfig, values | {"data": values.get("data") or str(demo_data(workspace or Workspace.at()))})
+    config = validated(ReidConfig, values | {"data": data_folder(values.get("data"), workspace)})
     learner = ReidLearner(config, torch.device("cuda" if gpu else "cpu"), local_path)
-    settle: Callable[[], None] = torch.cuda.synchronize if gpu else lambda: None
 
     def rate(side: Iterator[None], steps: int) -> float:
-        started = time.perf_counter()
-        for _ in range(steps):
-            next(side)
-        settle()
-        return steps * config.batch_size / (time.perf_counter() - started)
+        return steps * config.batch_size / seconds_of(lambda: [next(side) for _ in range(steps)], gpu)
 
     with tempfile.TemporaryDirectory() as folder:
         sides = (_ours(learner), _stock(config, learner, Path(folder)))
@@ -90,5 +84,5 @@ def bench_reid(overrides: Overrides = (), workspace: Workspace | None = None) ->
         "baseline": {"images_per_second": round(stock, 1), "precision": "float32"},
         "work": {"backbone": config.backbone.name, "size": list(config.size), "batch_size": config.batch_size},
         "data": learner.data.manifest["dataset"],
-        "hardware": torch.cuda.get_device_name() if gpu else describe_hardware(),
+        "hardware": describe_hardware(gpu),
     }

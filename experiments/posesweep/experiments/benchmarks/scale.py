@@ -1,20 +1,16 @@
 """`bench scale`: what the platform itself costs per trial, and whether that grows with the sweep."""
 
-import multiprocessing
-import os
 import resource
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from posesweep.experiments.benchmarks.hardware import describe_hardware
-from posesweep.platform.tracking.store import QUIET
+from posesweep.experiments.benchmarks.isolation import in_new_process
 
 
 class Bowl(BaseModel):
@@ -66,15 +62,9 @@ def _stock(trials: int, folder: Path) -> list[float]:
 
 
 def _measure(sweep: Callable[[int, Path], list[float]], trials: int) -> dict[str, float]:
-    for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "POSESWEEP_LEDGER", "POSESWEEP_STORAGE", "POSESWEEP_TRACKING"):
-        os.environ.pop(name, None)  # A benchmark leaves nothing in the user's stores.
-    os.environ.update(QUIET)
-    os.dup2(2, 1)
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        started = time.perf_counter()
-        ends = sweep(trials, Path(folder))
-        seconds = time.perf_counter() - started
+    started = time.perf_counter()
+    ends = sweep(trials, Path.cwd())
+    seconds = time.perf_counter() - started
     if len(ends) != trials:
         raise RuntimeError(f"Only {len(ends)} of {trials} trials completed and were tracked.")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
@@ -88,16 +78,8 @@ def _measure(sweep: Callable[[int, Path], list[float]], trials: int) -> dict[str
 
 def bench_scale(trials: int = 1000) -> dict[str, Any]:
     """`seconds_per_trial` is whole wall time, start-up and tracking included; `steady` is first to last trial."""
-
-    def in_new_process(sweep: Callable[[int, Path], list[float]], count: int) -> dict[str, float]:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_measure, sweep, count).result()
-
-    short, ours, stock = (
-        in_new_process(_ours, trials // 10),
-        in_new_process(_ours, trials),
-        in_new_process(_stock, trials),
-    )
+    sides = ((_ours, trials // 10), (_ours, trials), (_stock, trials))
+    short, ours, stock = (in_new_process(_measure, *side) for side in sides)
     return {
         "ratio": round(stock["seconds_per_trial"] / ours["seconds_per_trial"], 2),
         "ours": ours,

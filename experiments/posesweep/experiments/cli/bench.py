@@ -1,5 +1,6 @@
 """`posesweep bench`."""
 
+import pkgutil
 from typing import Annotated
 
 import typer
@@ -17,19 +18,18 @@ def scale(trials: Annotated[int, typer.Option(min=20)] = 1000, as_json: Json = F
     fields_command(lambda: bench_scale(trials), as_json)
 
 
-@bench.command("reid")
-def bench_reid(overrides: Overrides = None, workspace: WorkspaceFolder = None, as_json: Json = False) -> None:
-    """Re-ID training images a second, beside a stock DataLoader and float32 loop."""
-    from posesweep.experiments.benchmarks import reid
-    from posesweep.platform.workspace import Workspace
+def _add(name: str, summary: str) -> None:
+    @bench.command(name, help=summary)
+    def command(overrides: Overrides = None, workspace: WorkspaceFolder = None, as_json: Json = False) -> None:
+        from posesweep.platform.workspace import Workspace
 
-    fields_command(lambda: reid.bench_reid(overrides or (), Workspace.at(workspace)), as_json)
+        work = pkgutil.resolve_name(f"posesweep.experiments.benchmarks.{name}:bench_{name}")
+        fields_command(lambda: work(overrides or (), Workspace.at(workspace)), as_json)
 
 
-@bench.command("metrics")
-def bench_metrics(overrides: Overrides = None, workspace: WorkspaceFolder = None, as_json: Json = False) -> None:
-    """SSIM and Mask-SSIM over the test pairs, beside a per-image scikit-image loop."""
-    from posesweep.experiments.benchmarks import metrics
-    from posesweep.platform.workspace import Workspace
-
-    fields_command(lambda: metrics.bench_metrics(overrides or (), Workspace.at(workspace)), as_json)
+_add("step", "A training step of the market preset, beside the paper's equations in plain PyTorch.")
+_add("sweep", "16 short real trials, beside Ray's documented recipe.")
+_add("generate", "Images a second, beside an eager float32 loop.")
+_add("reid", "Re-ID training images a second, beside a stock DataLoader and float32 loop.")
+_add("metrics", "SSIM and Mask-SSIM over the test pairs, beside a per-image scikit-image loop.")
+_add("generators", "dsat, dsat-plus and PATN, trained for equal time and scored on test pairs.")

@@ -12,7 +12,7 @@ from posesweep.model.formats import SCORES, read_document
 from posesweep.model.metrics.intervals import bootstrap_interval
 from posesweep.reid.statistics import summarise
 
-_HIGHER_IS_BETTER = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval")
+_HIGHER_IS_BETTER = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval", "identity_retrieval")
 
 Runs = Mapping[int | None, Mapping[str, Any]]
 """A row's `posesweep.model.metrics.scoring.Scores`, by seed."""

@@ -1,6 +1,6 @@
 """From prepared arrays to tensors on the device. A batch is a function of (seed, step)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -9,8 +9,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from posesweep.model.data.parsing import PART_COUNT
-from posesweep.model.data.prepared import People
+from posesweep.model.data.prepared import People, PreparedData
 from posesweep.model.data.skeleton import MIRRORED, rescale
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the host knows of a batch's targets, so that it need not ask the device."""
+
+    data: str
+    targets: np.ndarray
+    """Twice the position, plus one if mirrored."""
+    parts: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -24,11 +34,29 @@ class Batch:
     target_parsing: Tensor
     target_joints: Tensor
     pose_sigma: float
+    origin: Origin | None = field(default=None, init=False)  # So a batch changed by `replace` has none.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.source.shape[2], self.source.shape[3]
 
     @property
     def target_pose(self) -> Tensor:
         """Heatmaps (B, 18, H, W)."""
-        return heatmaps(self.target_joints, (self.target.shape[2], self.target.shape[3]), self.pose_sigma)
+        return heatmaps(self.target_joints, self.size, self.pose_sigma)
+
+    @property
+    def source_pose(self) -> Tensor:
+        return heatmaps(self.source_joints, self.size, self.pose_sigma)
+
+    def target_pose_at(self, size: tuple[int, int]) -> Tensor:
+        """Heatmaps for a coarser map, wide enough that no joint falls between its pixels."""
+        scale = size[0] / self.size[0]
+        return heatmaps((self.target_joints + 0.5) * scale - 0.5, size, max(self.pose_sigma * scale, 0.5))
+
+    def target_parts(self) -> np.ndarray:
+        """Whether each target shows each part, (B, 8)."""
+        return self.origin.parts if self.origin else self.target_parsing.amax(dim=(2, 3)).bool().cpu().numpy()
 
 
 def heatmaps(joints: Tensor, size: tuple[int, int], sigma: float) -> Tensor:
@@ -49,9 +77,15 @@ def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
     return functional.interpolate(images, size, mode="bilinear", antialias=True)
 
 
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Only from pinned memory is a copy to a GPU sure not to wait for it."""
+    tensor = torch.as_tensor(values)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
 def to_images(pixels: np.ndarray, size: tuple[int, int], device: torch.device) -> Tensor:
     """From uint8 (B, H, W, 3) to (B, 3, *size) in [0, 1]."""
-    return resize(torch.from_numpy(pixels).to(device, non_blocking=True).permute(0, 3, 1, 2) / 255, size)
+    return resize(to_device(pixels, device).permute(0, 3, 1, 2) / 255, size)
 
 
 def to_pixels(images: Tensor) -> np.ndarray:
@@ -70,20 +104,32 @@ class Loader:
 
     def batch(self, pairs: np.ndarray, flip: np.ndarray | None = None) -> Batch:
         """The pairs (B, 2); where `flip` is true, both of a pair's images are mirrored."""
-        return Batch(*self._people(pairs[:, 0], flip), *self._people(pairs[:, 1], flip), self.pose_sigma)
+        source_labels, target_labels = self._labels(pairs[:, 0]), self._labels(pairs[:, 1])
+        source, target = self._people(pairs[:, 0], source_labels, flip), self._people(pairs[:, 1], target_labels, flip)
+        batch = Batch(*source, *target, self.pose_sigma)
+        if isinstance(self.data, PreparedData):
+            bits = np.bitwise_or.reduce(1 << target_labels.numpy(), axis=(1, 2))
+            parts = np.unpackbits(bits[:, None], axis=1, bitorder="little").astype(bool)
+            targets = 2 * pairs[:, 1].astype(np.int64) + (0 if flip is None else flip)
+            object.__setattr__(batch, "origin", Origin(self.data.fingerprint, targets, parts))
+        return batch
 
-    def _people(self, positions: np.ndarray, flip: np.ndarray | None) -> tuple[Tensor, Tensor, Tensor]:
-        images = self.images(positions)
-        labels = torch.from_numpy(self.data.parsing[positions]).to(self.device, non_blocking=True)
-        labels = functional.interpolate(labels[:, None], self.size, mode="nearest-exact")[:, 0]
+    def _labels(self, positions: np.ndarray) -> Tensor:
+        labels = torch.from_numpy(self.data.parsing[positions])
+        if self.data.size == self.size:
+            return labels
+        return functional.interpolate(labels[:, None], self.size, mode="nearest-exact")[:, 0]
+
+    def _people(self, positions: np.ndarray, labels: Tensor, flip: np.ndarray | None) -> tuple[Tensor, Tensor, Tensor]:
+        images, labels = self.images(positions), to_device(labels, self.device)
         joints = rescale(self.data.joints[positions], self.data.size, self.size)
         if flip is not None:
             joints[flip] = joints[flip][:, MIRRORED] * [-1, 1] + [self.size[1] - 1, 0]
-            flipped = torch.from_numpy(flip).to(self.device)[:, None, None]
+            flipped = to_device(flip, self.device)[:, None, None]
             images = torch.where(flipped[:, None], images.flip(-1), images)
             labels = torch.where(flipped, labels.flip(-1), labels)
-        one_hot = labels[..., None] == torch.arange(PART_COUNT, device=self.device)
-        return images, one_hot.permute(0, 3, 1, 2).float(), torch.from_numpy(joints).to(self.device)
+        one_hot = torch.zeros(*labels.shape, PART_COUNT, device=self.device).scatter_(3, labels[..., None].long(), 1)
+        return images, one_hot.permute(0, 3, 1, 2), to_device(joints, self.device)
 
 
 def draw_positions(count: int, batch_size: int, seed: int, step: int) -> np.ndarray:

@@ -1,24 +1,25 @@
 """Generating for many pairs, into PNG files named by pair."""
 
 import logging
-import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
-from posesweep.model.data.batches import Batch, to_pixels
+from posesweep.model.data.batches import to_pixels
 from posesweep.model.data.files import without_suffixes
+from posesweep.model.data.prepared import People
 from posesweep.model.errors import InputError
 from posesweep.model.generation.trained import TrainedGenerator
+from posesweep.model.precision import exact_convolutions
 
 logger = logging.getLogger(__name__)
-
-BATCH = 32
 
 
 def pair_name(source: str, target: str) -> str:
@@ -43,26 +44,38 @@ def output_paths(out: Path, names: Sequence[str], overwrite: bool) -> list[Path]
 def save_png(picture: Image.Image, path: Path) -> None:
     """Whole or not at all."""
     draft = path.with_name(f".{path.name}")
-    picture.save(draft, "PNG", compress_level=1)
+    picture.save(draft, "PNG", compress_level=1, compress_type=zlib.Z_RLE)  # For photos, as small as the default.
     draft.replace(path)
 
 
-def write_generated(trained: TrainedGenerator, batches: Iterator[Batch], paths: Sequence[Path]) -> None:
-    """A batch's files are compressed while the next batch is generated."""
-    done, last_report = 0, time.monotonic()
-    pending: Iterable[None] = ()
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-        for batch in batches:
-            pixels = to_pixels(trained(batch))
-            paths[done].parent.mkdir(parents=True, exist_ok=True)
-            list(pending)
-            pending = threads.map(save_png, map(Image.fromarray, pixels), paths[done : done + len(pixels)])
-            done += len(pixels)
-            if time.monotonic() - last_report > 10:
-                last_report = time.monotonic()
-                logger.info("Generated %d of %d images.", done, len(paths))
-        list(pending)
+def generate_all(
+    trained: TrainedGenerator, people: People, pairs: np.ndarray, receive: Callable[[int, np.ndarray], None]
+) -> None:
+    """`receive` gets each pair's number and pixels, from several threads and in no order."""
+    loader, cores, on_cpu = trained.loader(people), torch.get_num_threads(), trained.device.type == "cpu"
+    # On a CPU, few enough pixels that the maps stay in its cache.
+    size = max(1, (2**17 if on_cpu else 2**20) // (loader.size[0] * loader.size[1]))
+
+    def batch(start: int) -> int:
+        for number, pixels in enumerate(to_pixels(trained(loader.batch(pairs[start : start + size]))), start):
+            receive(number, pixels)
+        return min(start + size, len(pairs))
+
+    starts, last_report = range(0, len(pairs), size), time.monotonic()
+    # Small layers share cores badly, so each core takes batches of its own.
+    workers = max(1, min(cores, len(starts), 64 if on_cpu else 8))
+    threads = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(cores // workers,))
+    try:
+        with exact_convolutions():  # The flags are global, and threads would restore them in any order.
+            for done in threads.map(batch, starts):
+                if time.monotonic() - last_report > 10:
+                    last_report = time.monotonic()
+                    logger.info("Generated %d of %d images.", done, len(pairs))
+    finally:
+        threads.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
 
 
-def batches_of(pairs: np.ndarray, load: Callable[[np.ndarray], Batch]) -> Iterator[Batch]:
-    return map(load, np.split(pairs, range(BATCH, len(pairs), BATCH)))
+def write_generated(trained: TrainedGenerator, people: People, pairs: np.ndarray, paths: Sequence[Path]) -> None:
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    generate_all(trained, people, pairs, lambda number, pixels: save_png(Image.fromarray(pixels), paths[number]))

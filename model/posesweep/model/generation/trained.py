@@ -1,21 +1,24 @@
 """A generator from its checkpoint, with no data set, loss or discriminator."""
 
 import logging
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt, ValidationError
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from posesweep.model.config import Config
 from posesweep.model.data.batches import Batch, Loader
 from posesweep.model.data.prepared import People, PreparedData
 from posesweep.model.data.skeleton import JOINT_COUNT
 from posesweep.model.errors import InputError
-from posesweep.model.networks.layers import Norm
+from posesweep.model.networks.layers import ChannelSeparatedConvolution, DoublingConvolution, Norm
 from posesweep.model.networks.registry import AnyGenerator
+from posesweep.model.precision import exact_convolutions
 from posesweep.model.training.checkpoint import load_networks, read_checkpoint
 
 logger = logging.getLogger(__name__)
@@ -47,6 +50,20 @@ def generator_settings(checkpoint: Path, trust_code: bool | str | None) -> Gener
         raise InputError(f"The generator in {checkpoint} cannot be built: {error.errors()[0]['msg']}") from None
 
 
+def _fold_batch_norms(network: nn.Module) -> None:
+    for block in (module for module in list(network.modules()) if type(module) is nn.Sequential):
+        for number, (before, norm) in enumerate(pairwise(list(block))):
+            if type(norm) is not nn.BatchNorm2d or not (norm.affine and norm.track_running_stats):
+                continue
+            if isinstance(before, ChannelSeparatedConvolution):
+                before.filters = fuse_conv_bn_eval(before.filters, norm)
+            elif type(before) is nn.Conv2d or type(before) is DoublingConvolution:
+                block[number] = fuse_conv_bn_eval(before, norm, transpose=before.transposed)
+            else:
+                continue
+            block[number + 1] = nn.Identity()
+
+
 class TrainedGenerator:
     def __init__(self, checkpoint: Path, device: torch.device, trust_code: bool = False) -> None:
         self.checkpoint, self.device = checkpoint, device
@@ -54,7 +71,9 @@ class TrainedGenerator:
         with torch.random.fork_rng([]):
             self.network = settings.generator.build(settings.norm)
         self.document = load_networks(checkpoint, {"generator": self.network})
-        self.network.to(device).to(memory_format=torch.channels_last).eval()
+        self._parameters = sum(parameter.numel() for parameter in self.network.parameters())
+        _fold_batch_norms(self.network.eval())
+        self.network.to(device).to(memory_format=torch.channels_last)
         height, width = self.document["data"].get("size", settings.size)
         self.frame: tuple[int, int] = (height, width)
         """The size of the images that it was trained from, which may be larger than its own."""
@@ -70,7 +89,7 @@ class TrainedGenerator:
         return Loader(people, self.settings.size, self.settings.pose_sigma, self.device)
 
     @torch.no_grad()
-    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    @exact_convolutions()
     def __call__(self, batch: Batch) -> Tensor:
         images = self.network(batch)
         if not images.isfinite().all():
@@ -86,4 +105,4 @@ class TrainedGenerator:
         batch = self.loader(nobody).batch(np.zeros((1, 2), int))
         with FlopCounterMode(display=False) as counter:
             self(batch)
-        return {"parameters": sum(p.numel() for p in self.network.parameters()), "flop": counter.get_total_flops()}
+        return {"parameters": self._parameters, "flop": counter.get_total_flops()}

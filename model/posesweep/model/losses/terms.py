@@ -13,6 +13,8 @@ from torch.nn import functional
 from posesweep.model.config import Component
 from posesweep.model.data.batches import Batch
 from posesweep.model.errors import InputError
+from posesweep.model.losses.feature_cache import FeatureCache
+from posesweep.model.losses.style import StyleLoss
 from posesweep.model.networks.features import FeatureNetwork
 
 Term = Callable[[Tensor, Batch], Tensor]
@@ -48,30 +50,6 @@ def perceptual_loss(features: FeatureNetwork, generated: Tensor, batch: Batch) -
     return functional.l1_loss(features(generated)[0], features(batch.target)[0])
 
 
-def style_loss(features: FeatureNetwork, generated: Tensor, batch: Batch) -> Tensor:
-    """Eq. 14-16, all parts in one pass. A part that the target lacks is black in both images, and adds nothing."""
-    samples, parts = batch.target_parsing.amax(dim=(2, 3)).nonzero(as_tuple=True)
-    masks = batch.target_parsing[samples, parts][:, None]
-    ours, theirs = (features(images.index_select(0, samples) * masks)[0] for images in (generated, batch.target))
-    return gram_distance(ours, theirs).sum() / len(generated)
-
-
-def gram_distance(first: Tensor, second: Tensor) -> Tensor:
-    """The squared distance between the Gram matrices, divided by CHW, of two maps (N, C, H, W).
-
-    With S = A + B and D = A - B, AA' - BB' = (SD' + DS') / 2. Its norm needs only HW x HW products, which at deep
-    layers are far smaller than C x C ones, and no two large numbers cancel.
-    """
-    total, difference = (first + second).flatten(2), (first - second).flatten(2)
-    divisor = first[0].numel() ** 2
-    if total.shape[2] > total.shape[1]:  # A shallow layer, where C x C is the smaller.
-        product = total @ difference.mT
-        return (product + product.mT).square().sum(dim=(1, 2)) / (4 * divisor)
-    cross = total.mT @ difference
-    squares = (total.mT @ total) * (difference.mT @ difference) + cross * cross.mT
-    return squares.sum(dim=(1, 2)) / (2 * divisor)
-
-
 class ReconstructionConfig(TermConfig):
     def build(self, tools: TermTools) -> Term:
         return reconstruction_loss
@@ -102,7 +80,7 @@ class PerceptualConfig(_LayerConfig):
 
 class StyleConfig(_LayerConfig):
     def build(self, tools: TermTools) -> Term:
-        return partial(style_loss, self.features(tools, vgg="features.31", resnet="layer3"))  # relu5_2; stride 16
+        return StyleLoss(self.features(tools, vgg="features.31", resnet="layer3"), FeatureCache())  # relu5_2
 
 
 TERMS: dict[str, type[TermConfig]] = {

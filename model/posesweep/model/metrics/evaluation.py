@@ -16,6 +16,7 @@ from posesweep.model.errors import InputError
 from posesweep.model.formats import SCORES, write_document
 from posesweep.model.generation.trained import TrainedGenerator
 from posesweep.model.metrics.folders import generated_files
+from posesweep.model.metrics.identity import IdentityJudge
 from posesweep.model.metrics.image_sets import Images, References, digest_of, image_files, prepared_images, third_images
 from posesweep.model.metrics.scoring import Scorer
 from posesweep.model.metrics.settings import PAPER_METRICS, ScoringConfig
@@ -69,6 +70,7 @@ def references_of(data: PreparedData, config: EvaluationConfig) -> References:
         joints=rescale(data.joints[pairs[:, 1]], data.size, size),
         others=prepared_images(data, thirds),
         has_other=has_third,
+        identity=IdentityJudge(data, np.column_stack([pairs, thirds])),
     )
 
 

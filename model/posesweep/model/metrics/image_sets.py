@@ -19,6 +19,7 @@ from posesweep.model.data.framing import Size, same_shape
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 from posesweep.model.metrics.floors import blurred, mean_image
+from posesweep.model.metrics.identity import IdentityJudge
 from posesweep.model.metrics.settings import ScoringConfig
 
 
@@ -107,6 +108,7 @@ class References:
     others: Images | None = None
     has_other: np.ndarray | None = None
     """Whether the pair's person has a third image, which is then the pair's entry in `others`."""
+    identity: IdentityJudge | None = None
 
     def digest(self) -> str:
         sets = (self.targets, self.population, self.typical, self.sources, self.others)

@@ -19,12 +19,14 @@ from torch.nn import functional
 
 from posesweep.model.errors import InputError
 from posesweep.model.metrics import embeddings
+from posesweep.model.metrics.identity import IDENTITY_METRICS
 from posesweep.model.metrics.image_sets import Images, References, digest_of, file_digest
 from posesweep.model.metrics.intervals import bootstrap_interval, group_sums
 from posesweep.model.metrics.pose_mask import pose_masks
 from posesweep.model.metrics.settings import MASKED, ScoringConfig
 from posesweep.model.metrics.ssim import pose_transfer_ssim, ssim
 from posesweep.model.networks.weights import INCEPTION, Weights
+from posesweep.model.precision import exact_convolutions
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +107,7 @@ class Scorer:
         yield from np.split(np.arange(count), range(self.config.batch_size, count, self.config.batch_size))
 
     @torch.no_grad()
-    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # Scores must not depend on the kind of device.
+    @exact_convolutions()
     def _measure(self, sets: Mapping[str, Images], report: Callable[[int, int], None]) -> dict[str, dict[str, Tensor]]:
         """Each set's values, one per pair. Targets, masks and their features are made once for all the sets."""
         count, size = self.references.targets.count, self.references.size
@@ -127,6 +129,9 @@ class Scorer:
         if references.joints is not None and set(MASKED) & set(names):
             mask = torch.from_numpy(pose_masks(references.joints[numbers], references.size)[:, None]).to(self.device)
         measured = [self._of_one_set(images, target, mask) for images in batches]
+        if references.identity and set(IDENTITY_METRICS) & set(names):
+            for values, images in zip(measured, batches, strict=True):
+                values |= references.identity(images, numbers)
         for order, (name, distance) in enumerate(self.distances.items()):
             retrieving = references.others if order == 0 and "pose_retrieval" in names else None
             others = [retrieving.read(numbers, references.size, self.device)] if retrieving else []
@@ -178,7 +183,7 @@ class Scorer:
         return scores
 
     @torch.no_grad()
-    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    @exact_convolutions()
     def _real_features(self, network: str) -> Tensor:
         if network not in self._real:
             real, size = self.references.population, self.references.size
@@ -231,7 +236,9 @@ def check_scorable(config: ScoringConfig, references: References) -> None:
             raise InputError(f"{name} needs at least {fewest} images, and there are {references.targets.count}.")
         if name in MASKED and (references.joints is None or np.isnan(references.joints).all()):
             raise InputError(f"{name} needs the targets' joints. Give --joints FILE.")
-        if name == "pose_retrieval" and (references.has_other is None or not references.has_other.any()):
-            raise InputError("pose_retrieval needs a pair list in which somebody has three images.")
+        if name in IDENTITY_METRICS and references.identity is None:
+            raise InputError(f"{name} needs prepared data, for its parsing. Score the folder as a table's row.")
+        if name.endswith("_retrieval") and (references.has_other is None or not references.has_other.any()):
+            raise InputError(f"{name} needs a pair list in which somebody has three images.")
     if min(references.size) < (32 if "lpips" in config.distances() else 16):
         raise InputError(f"Images of {references.size[0]}x{references.size[1]} are too small to score. Give size=.")

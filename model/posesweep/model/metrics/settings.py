@@ -7,13 +7,14 @@ from pydantic import AfterValidator, Field, PositiveInt, field_validator
 from posesweep.model.config import Config, Location
 from posesweep.model.metrics.distances import DistanceConfig, FeatureDistanceConfig, LpipsConfig
 from posesweep.model.metrics.embeddings import ALIASES
+from posesweep.model.metrics.identity import IDENTITY_METRICS
 from posesweep.model.networks.weights import INCEPTION, NetworkName, tagged
 
 PAPER_METRICS = ("is", "mask_is", "ssim", "mask_ssim", "fid", "lpips")
 PAIRED_DISTANCES = ("lpips", "feature_distance")
 MASKED = ("mask_ssim", "mask_is")
 _ON_INCEPTION = {"fid": "fd", "kid": "kid", "is": "is", "mask_is": "mask_is"}
-_PAIRED = ("ssim", "mask_ssim", *PAIRED_DISTANCES, "pose_retrieval")
+_PAIRED = ("ssim", "mask_ssim", *PAIRED_DISTANCES, "pose_retrieval", *IDENTITY_METRICS)
 
 
 def of_whole_sets(metric: str) -> tuple[str, str] | None:

@@ -16,8 +16,10 @@ from posesweep.model.errors import InputError
 from posesweep.model.metrics.distances import AnyDistance, LpipsConfig
 from posesweep.model.metrics.embeddings import kernel_distance
 from posesweep.model.metrics.floors import blurred, mean_image
+from posesweep.model.metrics.identity import IDENTITY_METRICS, IdentityJudge
 from posesweep.model.networks.features import load_features, stage_layers
 from posesweep.model.networks.weights import NetworkName, Weights
+from posesweep.model.precision import exact_convolutions
 
 _BATCH = 32
 
@@ -40,7 +42,8 @@ class ValidationConfig(Config):
         return f"val/kid_{str(self.kid_network).partition('.')[0]}"
 
     def metrics(self) -> list[str]:
-        return [self.distance_metric, "val/pose_retrieval", *([self.kid_metric] if self.kid_network else [])]
+        kid, identity = [self.kid_metric] if self.kid_network else [], [f"val/{name}" for name in IDENTITY_METRICS]
+        return [self.distance_metric, "val/pose_retrieval", *kid, *identity]
 
     def check_size(self, training_size: tuple[int, int]) -> None:
         if isinstance(self.distance, LpipsConfig) and min(self.size or training_size) < 32:
@@ -80,6 +83,7 @@ class Validator:
         self._kid_features = None
         if name := config.kid_network:
             self._kid_features = load_features(name, weights.path(name), stage_layers(name)[-1:], loader.device)
+        self._identity = IdentityJudge(data, self.triples)
         self._real_features: list[Tensor] = []
 
     def protocol(self) -> dict[str, Any]:
@@ -93,10 +97,10 @@ class Validator:
         }
 
     @torch.no_grad()
-    @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # Scores must not depend on the kind of device.
+    @exact_convolutions()
     def score(self, generate: Callable[[Batch], Tensor]) -> dict[str, float]:
-        """The paired distance; how often the output is nearer its target than the third image; and KID."""
-        to_target, to_other, features = [], [], []
+        """The paired distance; how often the output is nearer its target than the third image; KID; and identity."""
+        to_target, to_other, features, identity = [], [], [], []
         for number, start in enumerate(range(0, len(self.triples), _BATCH)):
             triples = self.triples[start : start + _BATCH]
             images = resize(generate(self.loader.batch(triples[:, :2])), self._references.size)
@@ -104,6 +108,7 @@ class Validator:
             near, far = self._distance([images], [target, other])[0]
             to_target.append(near)
             to_other.append(far)
+            identity.append(self._identity(images, start + np.arange(len(triples))))
             if self._kid_features:
                 features.append(self._kid_features(images)[0].mean(dim=(2, 3)))
                 if number == len(self._real_features):
@@ -115,7 +120,9 @@ class Validator:
         }
         if self._kid_features:
             scores[self.config.kid_metric] = kernel_distance(torch.cat(features), torch.cat(self._real_features))
-        return scores
+        means = {name: torch.cat([values[name] for values in identity]).nanmean() for name in IDENTITY_METRICS}
+        # Parsing that shows no person leaves them undefined, which must not fail a trial.
+        return scores | {f"val/{name}": float(mean) for name, mean in means.items() if mean.isfinite()}
 
     def floors(self) -> dict[str, dict[str, float]]:
         """The scores of the trivial outputs."""

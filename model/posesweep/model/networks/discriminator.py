@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from posesweep.model.data.batches import Batch
 from posesweep.model.networks.interfaces import DiscriminatorConfig
-from posesweep.model.networks.layers import Norm, convolution, normalisation
+from posesweep.model.networks.layers import Norm, Residual, convolution, normalisation
 
 
 class ResidualDiscriminatorConfig(DiscriminatorConfig):
@@ -15,21 +15,6 @@ class ResidualDiscriminatorConfig(DiscriminatorConfig):
 
     def build(self, norm: Norm) -> nn.Module:
         return ResidualDiscriminator(self, norm)
-
-
-class ResidualBlock(nn.Module):
-    def __init__(self, width: int, norm: Norm) -> None:
-        super().__init__()
-        self.branch = nn.Sequential(
-            convolution(width, width, 3),
-            normalisation(norm, width),
-            nn.ReLU(),
-            convolution(width, width, 3),
-            normalisation(norm, width),
-        )
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps + self.branch(maps)
 
 
 class ResidualDiscriminator(nn.Module):
@@ -43,7 +28,7 @@ class ResidualDiscriminator(nn.Module):
             width = config.width * 2**level
             layers += [convolution(inputs, width, kernel, 2), normalisation(norm, width), nn.ReLU()]
             inputs = width
-        layers += [ResidualBlock(inputs, norm) for _ in range(config.residual_blocks)]
+        layers += [Residual(inputs, norm) for _ in range(config.residual_blocks)]
         self.layers = nn.Sequential(*layers, nn.Conv2d(inputs, 1, 1))
 
     def forward(self, images: Tensor, batch: Batch) -> Tensor:

@@ -12,6 +12,7 @@ from posesweep.model.data.skeleton import JOINT_COUNT
 from posesweep.model.networks.interfaces import GeneratorConfig
 from posesweep.model.networks.layers import (
     ChannelSeparatedConvolution,
+    DoublingConvolution,
     Norm,
     adaptive_instance_norm,
     convolution,
@@ -63,7 +64,7 @@ def _block(
     separated = further is ChannelSeparatedConvolution
     layers: list[nn.Module] = []
     for layer in (first, *(further(width, width, kernel) for _ in range(depth - 1))):
-        layers += [layer, normalisation(norm, width, separated), nn.ReLU()]
+        layers += [layer, normalisation(norm, width, separated), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
 
 
@@ -85,7 +86,7 @@ class StyleLevel(nn.Module):
     def forward(self, features: Tensor, semantics: Tensor) -> tuple[Tensor, Tensor]:
         features = self.image(features)  # Eq. 1
         semantics = torch.sigmoid(self.parsing(semantics))  # Eq. 2-3
-        return semantics * features + features, semantics  # Eq. 4
+        return torch.addcmul(features, semantics, features), semantics  # Eq. 4
 
 
 class PoseLevel(nn.Module):
@@ -97,7 +98,7 @@ class PoseLevel(nn.Module):
 
     def forward(self, pose: Tensor, features: Tensor) -> Tensor:
         pose = self.pose(pose)  # Eq. 5
-        attended = torch.sigmoid(pose) * features + features  # Eq. 6-7
+        attended = torch.addcmul(features, torch.sigmoid(pose), features)  # Eq. 6-7
         return adaptive_instance_norm(pose, attended) + pose  # Eq. 11
 
 
@@ -110,7 +111,7 @@ class FeatureFusion(nn.Module):
         for level, (width, kernel) in enumerate(zip(widths, kernels, strict=True)):
             inputs = 2 * width if skips and level < len(widths) - 1 else width
             outputs = widths[max(level - 1, 0)]
-            up = nn.ConvTranspose2d(inputs, outputs, kernel, 2, kernel // 2, output_padding=1, bias=False)
+            up = DoublingConvolution(inputs, outputs, kernel)
             self.levels.append(_block(up, convolution, outputs, kernel, depth, norm))
         self.to_image = nn.Conv2d(widths[0], 3, 1)
 

@@ -1,7 +1,9 @@
 """Frozen pretrained networks, cut off after the last layer that is asked for."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -32,10 +34,16 @@ class FeatureNetwork(nn.Module):
         self.layers, self.dtype = layers, dtype
         self.requires_grad_(False)
 
+    def normalised(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.deviation).to(self.dtype, memory_format=torch.channels_last)
+
     def forward(self, images: Tensor) -> list[Tensor]:
-        normalised = ((images - self.mean) / self.deviation).to(self.dtype, memory_format=torch.channels_last)
-        activations = self.network(normalised)
+        activations = self.network(self.normalised(images))
         return [activations[layer].float() for layer in self.layers]
+
+
+FeatureLoader = Callable[[str, tuple[str, ...]], FeatureNetwork]
+"""From a network's name and some of its layers."""
 
 
 def architecture(name: str) -> nn.Module:
@@ -65,10 +73,18 @@ def pretrained(name: str, file: Path) -> nn.Module:
     return network
 
 
+def _stages(name: str) -> list[dict[str, Any]]:
+    return list(getattr(architecture(name), "feature_info", []))
+
+
+def middle_stages(name: str) -> dict[str, int]:
+    """The layers that end its stages at strides 4 to 16, and their channels."""
+    return {stage["module"]: stage["num_chs"] for stage in _stages(name) if 4 <= stage["reduction"] <= 16}
+
+
 def stage_layers(name: str) -> tuple[str, ...]:
     """The layers that end the network's stages at strides 4 to 32."""
-    stages = getattr(architecture(name), "feature_info", [])
-    return tuple(stage["module"] for stage in stages[-4:])
+    return tuple(stage["module"] for stage in _stages(name)[-4:])
 
 
 @lru_cache(maxsize=8)  # Reused actors run trial after trial with the same networks.

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from torch import nn
 
 from posesweep.model.config import Component
+from posesweep.model.networks.features import FeatureLoader
 from posesweep.model.networks.layers import Norm
 
 
@@ -21,3 +22,10 @@ class DiscriminatorConfig(Component):
     @abstractmethod
     def build(self, norm: Norm) -> nn.Module:
         """A module from (images, `Batch`) to logits of any shape, high for real images."""
+
+    def networks(self) -> list[str]:
+        """The pretrained networks that `build_on` loads."""
+        return []
+
+    def build_on(self, features: FeatureLoader, norm: Norm) -> nn.Module:
+        return self.build(norm)

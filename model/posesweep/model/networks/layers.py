@@ -4,6 +4,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 Norm = Literal["batch", "group"]
 
@@ -21,22 +22,65 @@ def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.M
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
 
 
+def convolution_block(inputs: int, outputs: int, norm: Norm, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        convolution(inputs, outputs, kernel, stride), normalisation(norm, outputs), nn.ReLU(inplace=True)
+    )
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int, norm: Norm) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(
+            convolution(width, width, 3),
+            normalisation(norm, width),
+            nn.ReLU(inplace=True),
+            convolution(width, width, 3),
+            normalisation(norm, width),
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + self.branch(maps)
+
+
 class ChannelSeparatedConvolution(nn.Module):
     """Each filter reads one input channel (Fig. 3b). Where the counts do not divide, groups differ by one filter."""
 
-    reads: Tensor
+    repeats: Tensor
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
         super().__init__()
         self.widens = inputs != outputs
-        self.register_buffer("reads", torch.arange(outputs) * inputs // outputs, persistent=False)
+        reads = torch.arange(outputs) * inputs // outputs
+        self.register_buffer("repeats", torch.eye(inputs)[:, reads], persistent=False)
         self.filters = nn.Conv2d(outputs, outputs, kernel, stride, kernel // 2, groups=outputs, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        if self.widens:
-            maps = maps.permute(0, 2, 3, 1)[..., self.reads].permute(0, 3, 1, 2)
         with torch.autocast("cpu", enabled=False):  # On CPUs the depthwise backward pass is far slower in bfloat16.
-            return self.filters(maps if maps.is_cuda else maps.to(self.filters.weight.dtype))
+            maps = maps if maps.is_cuda else maps.to(self.filters.weight.dtype)
+            if self.widens:  # A product repeats channels many times faster than an index does.
+                maps = (maps.permute(0, 2, 3, 1) @ self.repeats).permute(0, 3, 1, 2)
+            return self.filters(maps)
+
+
+class DoublingConvolution(nn.ConvTranspose2d):
+    """A transposed convolution of stride 2. CPUs run it faster as a plain one that gives each 2x2 block's channels."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__(inputs, outputs, kernel, 2, kernel // 2, output_padding=1, bias=False)
+
+    def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
+        (count, _, height, width), half = maps.shape, self.kernel_size[0] // 2
+        if maps.is_cuda or half < 2 or width < 2:
+            return super().forward(maps)
+        # Output 2i + p reads input i + d through tap p + half - 2d, for d from -before to after.
+        before, after = half // 2, (half + 1) // 2
+        taps = functional.pad(self.weight, (half % 2, 1 - half % 2) * 2).unflatten(3, (-1, 2)).unflatten(2, (-1, 2))
+        kernel = taps.flip(2, 4).permute(3, 5, 1, 0, 2, 4).flatten(0, 2)
+        bias = None if self.bias is None else self.bias.repeat(4)
+        blocks = functional.conv2d(maps, kernel, bias, padding=after)[..., after - before :, after - before :]
+        blocks = blocks.permute(0, 2, 3, 1).unflatten(3, (2, -1)).transpose(2, 3)
+        return blocks.reshape(count, 2 * height, 2 * width, -1).permute(0, 3, 1, 2)
 
 
 def channel_statistics(maps: Tensor, epsilon: float = 1e-5) -> tuple[Tensor, Tensor]:
@@ -49,4 +93,5 @@ def adaptive_instance_norm(content: Tensor, style: Tensor) -> Tensor:
     """Eq. 8: `content` (D) with the channel statistics of `style` (Q); both (B, C, H, W)."""
     content_mean, content_deviation = channel_statistics(content)
     style_mean, style_deviation = channel_statistics(style)
-    return (content - content_mean) * (style_deviation / content_deviation) + style_mean
+    scale = style_deviation / content_deviation
+    return torch.addcmul(style_mean - content_mean * scale, content, scale)

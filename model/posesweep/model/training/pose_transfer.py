@@ -72,7 +72,7 @@ class PoseTransferConfig(LoopConfig):
 
     def networks(self) -> list[str]:
         """The pretrained networks that a run needs."""
-        return list(dict.fromkeys([self.loss.network, *self.validation.networks()]))
+        return list(dict.fromkeys([self.loss.network, *self.discriminator.networks(), *self.validation.networks()]))
 
 
 def training_pairs(data: PreparedData, subset: Subset | None) -> np.ndarray:
@@ -97,7 +97,7 @@ class Gan:
         self.pairs = training_pairs(self.data, config.subset)
         torch.manual_seed(config.seed)
         self.generator = place(config.generator.build(config.norm), device)
-        self.discriminator = place(config.discriminator.build(config.norm), device)
+        self.discriminator = place(config.discriminator.build_on(self._features, config.norm), device)
         self.networks = {"generator": self.generator, "discriminator": self.discriminator}
 
     def batch(self, step: int, share: slice) -> Batch:
@@ -123,12 +123,13 @@ class Gan:
             return self.discriminator(images, batch).float()
 
     def build_terms(self, names: Iterable[str]) -> dict[str, Term]:
-        tools = TermTools(self.config.loss.network, self._loss_features, self.discriminate)
+        network = self.config.loss.network
+        tools = TermTools(network, lambda layer: self._features(network, (layer,)), self.discriminate)
         return {name: self.config.loss.terms[name].build(tools) for name in names}
 
-    def _loss_features(self, layer: str) -> FeatureNetwork:
-        name = self.config.loss.network
-        return load_features(name, self.weights.path(name), (layer,), self.device, self.dtype)
+    def _features(self, name: str, layers: tuple[str, ...]) -> FeatureNetwork:
+        with torch.random.fork_rng([]):  # Only the first trial in a process loads it; the others must draw alike.
+            return load_features(name, self.weights.path(name), layers, self.device, self.dtype)
 
 
 class GanLearner(Gan):

@@ -19,7 +19,7 @@ from posesweep.platform.execution.worker import run_assignment
 
 
 @dataclass
-class _OneMachine(TorchConfig):
+class OneMachine(TorchConfig):
     """The workers meet through a file. PyTorch's usual TCP store listens on every interface."""
 
     @property
@@ -54,7 +54,7 @@ def run_on_ray_train(assignment: Assignment, ask: Ask, resources: Resources, one
     with tempfile.TemporaryDirectory() as scratch:
         TorchTrainer(
             work,
-            torch_config=_OneMachine(backend, f"file://{scratch}/store") if one_machine else TorchConfig(backend),
+            torch_config=OneMachine(backend, f"file://{scratch}/store") if one_machine else TorchConfig(backend),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=resources.workers,
                 use_gpu=gpu,
