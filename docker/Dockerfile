@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f docker/Dockerfile --target cpu -t posesweep:0.1.0-cpu .
-#   docker build -f docker/Dockerfile --target cuda -t posesweep:0.1.0-cuda .
+#   docker build -f docker/Dockerfile --target cpu -t posesweep:0.2.0-cpu .
+#   docker build -f docker/Dockerfile --target cuda -t posesweep:0.2.0-cuda .
 FROM python:3.11.13-slim-bookworm AS base
 # KubeRay's health probes call wget.
 # hadolint ignore=DL3008

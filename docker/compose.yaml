@@ -3,7 +3,7 @@
 name: posesweep
 
 x-image: &image
-  image: posesweep:0.1.0-cpu
+  image: posesweep:0.2.0-cpu
   build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
   init: true
 
@@ -140,7 +140,7 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    image: posesweep:0.1.0-cuda
+    image: posesweep:0.2.0-cuda
     build: {context: .., dockerfile: docker/Dockerfile, target: cuda}
     deploy:
       resources:

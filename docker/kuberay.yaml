@@ -32,7 +32,7 @@ spec:
         securityContext: &non-root {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
         containers:
           - name: head
-            image: posesweep:0.1.0-cpu
+            image: posesweep:0.2.0-cpu
             envFrom: *secrets
             ports:
               - {name: gcs-server, containerPort: 6379}
@@ -55,7 +55,7 @@ spec:
           securityContext: *non-root
           containers:
             - name: worker
-              image: posesweep:0.1.0-cuda
+              image: posesweep:0.2.0-cuda
               envFrom: *secrets
               resources:
                 limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}

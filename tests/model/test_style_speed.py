@@ -10,14 +10,14 @@ import timm
 import torch
 from torch.testing import assert_close
 
-from posesweep.model.context import LocalContext
+from posesweep.model.context import LocalContext, local_path
 from posesweep.model.errors import InputError
 from posesweep.model.losses.feature_cache import FeatureCache
 from posesweep.model.losses.style import StyleLoss
 from posesweep.model.networks.features import FeatureNetwork, load_features
 from posesweep.model.networks.sparse import SparseFeatures
 from posesweep.model.networks.weights import Weights
-from posesweep.model.training.pose_transfer import run
+from posesweep.model.training.pose_transfer import GanLearner, run
 from tiny import config_of
 
 CPU = torch.device("cpu")
@@ -129,3 +129,17 @@ def test_an_unusable_folder_costs_only_speed(batch, tmp_path, caplog):
     broken, none = (StyleLoss(resnet(), cache) for cache in (FeatureCache(tmp_path / "file"), FeatureCache(limit=0)))
     assert broken(batch.source, batch) == broken(batch.source, batch) == none(batch.source, batch)
     assert caplog.text.count("without the feature cache") == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_on_a_gpu_a_cached_step_never_waits_for_the_device(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("POSESWEEP_SCRATCH", str(tmp_path))
+    config = config_of(tiny, flip=True, precision="auto", loss__scales="none")
+    learner = GanLearner(config, torch.device("cuda"), local_path)
+    learner.step(learner.batch(0, slice(None)))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = learner.step(learner.batch(0, slice(None)))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert learner.terms["style"].cache.hits and losses["loss/total"].isfinite()

@@ -9,7 +9,7 @@ from posesweep.experiments.runs import find_checkpoint
 from posesweep.experiments.spec import POSE_TRANSFER, StudySettings
 from posesweep.experiments.spec_files import find_spec, read_spec
 from posesweep.experiments.validation import validated
-from posesweep.model.training.pose_transfer import PoseTransferConfig
+from posesweep.model.training.pose_transfer import PoseTransferConfig, changes_scales
 from posesweep.platform.dotted import assign, flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -42,8 +42,7 @@ def generator_values(
         raise UsageError(f"{place}: {content['task']} does not train one of our generators.")
     values, changes = {k: v for k, v in content.items() if k not in StudySettings.model_fields}, flatten(overrides)
     if isinstance(values.get("loss"), dict) and isinstance(values["loss"].get("scales"), dict):
-        stale = any(key.startswith(("loss.network", "loss.terms")) for key in changes)
-        values = assign(values, {"loss.scales": "calibrate"} if stale else {})
+        values = assign(values, {"loss.scales": "calibrate"} if changes_scales(changes) else {})
     values = assign(values, changes)
     if values.get("init_from") and workspace:
         values["init_from"] = find_checkpoint(values["init_from"], workspace)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from posesweep.model.context import Fetch
 from posesweep.platform.plan import Item, Stage
 from posesweep.platform.workspace import Workspace
 
 GRID_KINDS = {"reid": "posesweep.experiments.reid", "table": "posesweep.experiments.tables"}
 _BOOKKEEPING = ("log_every", "checkpoint_every")
 
-Fetch = Callable[[str], Path]
 Locate = Callable[[str, str], str]
 """From a stage's name and an item's key to the item's folder."""
 

@@ -1,7 +1,6 @@
 """What a pose-transfer study checks and measures before any training."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -9,13 +8,14 @@ from typing import Any, cast
 import torch
 
 from posesweep.experiments.spec import Spec
+from posesweep.model.context import Fetch
 from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.framing import same_shape
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import load_features
 from posesweep.model.networks.weights import Weights
-from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated, training_pairs
+from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated, changes_scales, training_pairs
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -25,8 +25,6 @@ logger = logging.getLogger(__name__)
 DEMO_DATA = "builtin:demo"
 LOCATION_KEYS = ("data", "weights")
 _PROTOCOL_KEYS = ("data", "validation.pairs", "validation.size", "validation.distance", "validation.kid_network")
-
-Fetch = Callable[[str], Path]
 
 
 def config_of(spec: Spec) -> PoseTransferConfig:
@@ -106,7 +104,7 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
         gan.start(None)
         gan.build_terms(config.loss.terms)
         # Where the search changes the terms themselves, no one scale fits, and each trial measures its own.
-        if not any(key.startswith(("loss.network", "loss.terms")) for key in (search.space if search else ())):
+        if not changes_scales(search.space if search else ()):
             changes["loss.scales"] = calibrated(config, fetch).loss.scales
     spec = spec.with_values(changes)
     validator = Validator(config_of(spec).validation, gan.data, gan.loader, gan.weights)

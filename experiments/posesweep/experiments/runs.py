@@ -1,20 +1,18 @@
 """The run that a user means by a study's name, an MLflow run id or a folder: its checkpoint, data and tuning."""
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from posesweep.platform.config import NAME_PATTERN
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
 
 if TYPE_CHECKING:
     from posesweep.model.data.prepared import PreparedData
     from posesweep.model.generation.trained import TrainedGenerator
-
-_NAME = re.compile(r"[^\W_][\w.+-]{0,99}")
 
 
 def fetched(location: str) -> Path:
@@ -57,7 +55,7 @@ def prepared_data(given: str | Path | None, checkpoint: Mapping[str, Any], works
 
 def tuning_budget(reference: str, workspace: Workspace) -> str | None:
     """For a sweep's name, what its search took."""
-    if not _NAME.fullmatch(reference) or workspace.local_run(reference).exists() or Path(reference).exists():
+    if not NAME_PATTERN.fullmatch(reference) or workspace.local_run(reference).exists() or Path(reference).exists():
         return None
     from posesweep.platform.status import read_statuses
 
@@ -73,7 +71,7 @@ def find_checkpoint(reference: str, workspace: Workspace) -> str:
     # A resumed run names a checkpoint that may be gone by now, and no longer needs it.
     if "://" in reference or folder.parent.name == "checkpoints" or (folder / "checkpoint.json").exists():
         return reference
-    is_name = bool(_NAME.fullmatch(reference))
+    is_name = bool(NAME_PATTERN.fullmatch(reference))
     for run in (folder, workspace.root / "runs" / reference) if is_name else (folder,):
         if checkpoints := sorted(run.glob("checkpoints/*/checkpoint.json")):
             return str(checkpoints[-1].parent)

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+Fetch = Callable[[str], Path]
+"""A context's `fetch`."""
+
 
 class RunContext(Protocol):
     """Every worker makes the same calls in the same order; what rank 0 logs and saves is kept."""

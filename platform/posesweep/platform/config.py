@@ -22,9 +22,12 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants")
 
 
+NAME_PATTERN = re.compile(r"[^\W_][\w.+-]{0,99}")
+
+
 def checked_name(name: str) -> str:
     """A study's name becomes a folder, so it cannot be a path."""
-    if not re.fullmatch(r"[^\W_][\w.+-]{0,99}", name):
+    if not NAME_PATTERN.fullmatch(name):
         raise UsageError(f"{name!r} cannot be a name: use a letter or digit, then up to 99 of those and . _ + -")
     return name
 

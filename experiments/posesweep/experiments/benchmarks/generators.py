@@ -28,7 +28,7 @@ from posesweep.model.data.prepared import PreparedData
 from posesweep.model.losses.feature_cache import FeatureCache
 from posesweep.model.losses.style import StyleLoss
 from posesweep.model.precision import best_device
-from posesweep.model.training.pose_transfer import GanLearner, calibrated
+from posesweep.model.training.pose_transfer import GanLearner, PoseTransferConfig, calibrated
 from posesweep.platform.errors import ServiceError
 from posesweep.platform.plan import digest
 from posesweep.platform.workspace import Workspace
@@ -69,7 +69,10 @@ class _Bench:
         self.settings, self.workspace, self.device = settings, workspace, best_device()
         data = PreparedData(Path(settings.data))
         self.size, self.dataset = settings.size or data.size, data.manifest["dataset"]
-        self.prefix = f"generators-{digest([data.fingerprint, settings.minutes, self.size, self.device.type])[:6]}"
+        self.conditions = [data.fingerprint, settings.minutes, self.device.type, torch.get_num_threads()]
+
+    def config(self, generator: Generator) -> PoseTransferConfig:
+        return preset_config(_RECIPES[generator][0], self.changes(generator), self.workspace)
 
     def changes(self, generator: Generator) -> dict[str, Any]:
         return _RECIPES[generator][1] | {
@@ -83,7 +86,7 @@ class _Bench:
 
     def steps_in_time(self, generator: Generator) -> int:
         """A step that meets its targets for the first time costs more, so those are counted apart."""
-        config = calibrated(preset_config(_RECIPES[generator][0], self.changes(generator), self.workspace), local_path)
+        config = calibrated(self.config(generator), local_path)
         learner, gpu = GanLearner(config, self.device, local_path), self.device.type == "cuda"
         budget = 60 * self.settings.minutes
 
@@ -99,7 +102,8 @@ class _Bench:
         return max(2, round(max(budget / cold, first_pass + (budget - first_pass * cold) / warm)))
 
     def row(self, generator: Generator, steps: int | None = None) -> dict[str, Any]:
-        name, root = f"{self.prefix}-{generator}" + (f"-{steps}" if steps else ""), self.workspace.root
+        recipe = self.config(generator).model_dump(mode="json", exclude={"data", "weights"})
+        name, root = f"bench-{generator}-{digest([recipe, self.conditions, steps])[:6]}", self.workspace.root
         if is_local_run(name, self.workspace):
             run = api.resume(name, workspace=root)
         else:

@@ -36,10 +36,12 @@ def peak_megabytes(work: Callable[[], object], gpu: bool) -> int | None:
 
     if gpu:
         torch.cuda.reset_peak_memory_stats()
-    elif _STATUS.exists():
-        _STATUS.with_name("clear_refs").write_text("5")  # It resets the high-water mark.
-    work()
-    if gpu:
+        work()
         return torch.cuda.max_memory_allocated() >> 20
-    found = re.search(r"VmHWM:\s*(\d+)", _STATUS.read_text()) if _STATUS.exists() else None
-    return found and int(found[1]) >> 10
+    try:
+        _STATUS.with_name("clear_refs").write_text("5")  # It resets the high-water mark.
+    except OSError:
+        work()
+        return None
+    work()
+    return int(_STATUS.read_text().partition("VmHWM:")[2].split()[0]) >> 10

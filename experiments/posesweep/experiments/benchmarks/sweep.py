@@ -85,7 +85,8 @@ def _stock(config: Timed, trials: int, gpus: int) -> None:
 
         at_once = trials_that_fit(list(cluster.nodes().values()), Resources(cpus=1, gpus=gpus))
         tune.Tuner(
-            tune.with_resources(trial, {"cpu": 0.001}),  # With the default of one, trials starve their own workers.
+            # Any share of a CPU would keep a worker from starting.
+            tune.with_resources(trial, {"cpu": 0, "memory": 2**20}),
             param_space={"rate": tune.loguniform(*_RATES)},
             tune_config=tune.TuneConfig(
                 metric=objective,
@@ -118,6 +119,7 @@ def _measure(side: Any, training: PoseTransferConfig, trials: int, gpus: int) ->
     return {
         "seconds": round(seconds, 1),
         "median_seconds_in_task": round(statistics.median(end - start for _, start, end in spans), 2),
+        "most_trials_at_once": max(sum(start <= moment < end for _, start, end in spans) for _, moment, _ in spans),
         "worker_processes": len(by_process),
         "median_seconds_between_trials": round(statistics.median(gaps), 3) if gaps else None,
         "most_seconds_between_trials": round(max(gaps), 3) if gaps else None,

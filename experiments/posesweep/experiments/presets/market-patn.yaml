@@ -11,8 +11,8 @@ discriminator: {name: patn}
 optimizer: {learning_rate: 2e-4, discriminator_ratio: 1, betas: [0.5, 0.999]}
 loss:
   network: vgg19.tv_in1k
-  # PATN weighs the mean L1 by 10, and our `l1` is three times that mean.
-  weights: {l1: 3.333, adversarial: 5, perceptual: 10, style: 0}
+  # PATN weighs the mean L1 on [-1, 1] by 10; our `l1` is three times the mean on [0, 1].
+  weights: {l1: 6.667, adversarial: 5, perceptual: 10, style: 0}
   scales: none
 validation:
   every: 5000

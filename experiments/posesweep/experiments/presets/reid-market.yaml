@@ -10,7 +10,9 @@ arms:
   none: {}
   ordinary: {augment: true}  # The control that generated images must beat.
   dsat: {generator: market}  # A preset, a spec file, or sweep:NAME for a sweep's winner.
-  # patn: {folder: /path/to/images}  # Anyone's generator: see `posesweep reid --export-pairs`.
+  dsat-plus: {generator: market-plus}
+  # patn: {generator: market-patn}
+  # theirs: {folder: /path/to/images}  # Anyone's generator: see `posesweep reid --export-pairs`.
 training:
   recipe: softmax  # Or bag_of_tricks.
   size: [256, 128]

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from posesweep.experiments.generator_specs import generator_config, generator_spec, generator_values, within
-from posesweep.experiments.grids import Fetch
 from posesweep.experiments.inputs import located_grid
 from posesweep.experiments.runs import find_checkpoint, tuning_budget
 from posesweep.experiments.tables.spec import Row, TableSpec
 from posesweep.experiments.validation import validated
 from posesweep.model.config import absolute
+from posesweep.model.context import Fetch
 from posesweep.model.metrics.evaluation import EvaluationConfig, ScoresConfig, default_metrics
 from posesweep.model.training.pose_transfer import PoseTransferConfig, calibrated
 from posesweep.platform.dotted import assign

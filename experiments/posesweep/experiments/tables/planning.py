@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from posesweep.experiments.grids import Fetch, Locate, Planner, Work, checkpoint_of, content_hash
+from posesweep.experiments.grids import Locate, Planner, Work, checkpoint_of, content_hash
 from posesweep.experiments.spec import BUILT_IN_TASKS, POSE_TRANSFER
 from posesweep.experiments.tables import inputs
 from posesweep.experiments.tables.reports import write_reports
 from posesweep.experiments.tables.spec import Row, TableSpec
+from posesweep.model.context import Fetch
 from posesweep.model.data.files import picture_size
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.generation.trained import generator_settings

@@ -54,7 +54,7 @@ def generate_all(
     """`receive` gets each pair's number and pixels, from several threads and in no order."""
     loader, cores, on_cpu = trained.loader(people), torch.get_num_threads(), trained.device.type == "cpu"
     # On a CPU, few enough pixels that the maps stay in its cache.
-    size = max(1, (2**17 if on_cpu else 2**20) // (loader.size[0] * loader.size[1]))
+    size = max(1, (2**17 if on_cpu else 2**19) // (loader.size[0] * loader.size[1]))
 
     def batch(start: int) -> int:
         for number, pixels in enumerate(to_pixels(trained(loader.batch(pairs[start : start + size]))), start):
@@ -63,8 +63,9 @@ def generate_all(
 
     starts, last_report = range(0, len(pairs), size), time.monotonic()
     # Small layers share cores badly, so each core takes batches of its own.
-    workers = max(1, min(cores, len(starts), 64 if on_cpu else 8))
-    threads = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(cores // workers,))
+    workers = max(1, min(cores, len(starts), 8))
+    share = cores // workers if trained.concurrent else cores
+    threads = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,))
     try:
         with exact_convolutions():  # The flags are global, and threads would restore them in any order.
             for done in threads.map(batch, starts):

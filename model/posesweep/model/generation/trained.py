@@ -1,6 +1,8 @@
 """A generator from its checkpoint, with no data set, loss or discriminator."""
 
 import logging
+import threading
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,8 @@ from posesweep.model.precision import exact_convolutions
 from posesweep.model.training.checkpoint import load_networks, read_checkpoint
 
 logger = logging.getLogger(__name__)
+
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class GeneratorSettings(Config):
@@ -72,7 +76,11 @@ class TrainedGenerator:
             self.network = settings.generator.build(settings.norm)
         self.document = load_networks(checkpoint, {"generator": self.network})
         self._parameters = sum(parameter.numel() for parameter in self.network.parameters())
-        _fold_batch_norms(self.network.eval())
+        self.network.eval()
+        if built_in := ":" not in settings.generator.name:  # Of another's layers and state, nothing can be assumed.
+            _fold_batch_norms(self.network)
+        self.concurrent = built_in and device.type == "cpu"
+        """Whether several threads run it at once. Otherwise they take turns."""
         self.network.to(device).to(memory_format=torch.channels_last)
         height, width = self.document["data"].get("size", settings.size)
         self.frame: tuple[int, int] = (height, width)
@@ -91,7 +99,8 @@ class TrainedGenerator:
     @torch.no_grad()
     @exact_convolutions()
     def __call__(self, batch: Batch) -> Tensor:
-        images = self.network(batch)
+        with nullcontext() if self.concurrent else _ONE_AT_A_TIME:
+            images = self.network(batch)
         if not images.isfinite().all():
             raise InputError(f"The generator in {self.checkpoint} gives NaN.")
         return images

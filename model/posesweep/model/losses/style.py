@@ -65,11 +65,11 @@ class StyleLoss:
         return self._kinds[key]
 
 
-@lru_cache(maxsize=2)  # Packing the weights takes as long as a step.
+_sparse = lru_cache(maxsize=2)(SparseFeatures)  # Packing the weights takes as long as a step.
+
+
 def _masked_features(features: FeatureNetwork) -> Masked:
-    if SparseFeatures.suits(features):
-        return SparseFeatures(features)
-    return lambda images, masks: features(images * masks)[0]
+    return _sparse(features) if SparseFeatures.suits(features) else lambda images, masks: features(images * masks)[0]
 
 
 def _picked(images: Tensor, batch: Batch, samples: np.ndarray, parts: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -36,7 +36,7 @@ class IdentityJudge:
         found = same.gather(1, nearest[:, None])[:, 0].float()
         return {
             "colour_error": (shared * errors).sum(dim=1) / shared.sum(dim=1),
-            "identity_retrieval": found.where((same & ~left_out).any(dim=1), torch.nan),
+            "identity_retrieval": found.where((same & ~left_out).any(dim=1) & areas.any(dim=1), torch.nan),
         }
 
     def _matches(self, sources: np.ndarray, targets: np.ndarray) -> tuple[Tensor, Tensor]:

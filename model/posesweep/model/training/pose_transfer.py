@@ -1,7 +1,6 @@
 """The pose-transfer task: a generator and a discriminator, trained by the paper's Algorithm 1."""
 
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from posesweep.model.config import Config, Location
-from posesweep.model.context import RunContext
+from posesweep.model.context import Fetch, RunContext
 from posesweep.model.data.batches import Batch, Loader, draw_positions
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.data.subsets import Subset
@@ -32,7 +31,6 @@ from posesweep.model.training.loop import LoopConfig, train
 from posesweep.model.training.placement import place
 from posesweep.model.training.sheets import sample_sheet
 
-Fetch = Callable[[str], Path]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -179,6 +177,11 @@ class GanLearner(Gan):
             "training_images": self.training_images,
             "protocol": self.validator.protocol(),
         }
+
+
+def changes_scales(keys: Iterable[str]) -> bool:
+    """Whether setting these dotted keys makes calibrated scales stale."""
+    return any(key.startswith(("loss.network", "loss.terms")) for key in keys)
 
 
 def calibrated(config: PoseTransferConfig, fetch: Fetch) -> PoseTransferConfig:
