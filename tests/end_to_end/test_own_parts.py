@@ -30,6 +30,10 @@ def test_an_outside_generator_and_fifth_term_go_through_sweep_evaluate_generate_
     paths = stranger.json(*generate, "--trust-code")["paths"]
     assert [Image.open(stranger.folder / path).size for path in paths] == [(16, 32)] * 2
 
-    grid = tiny_benchmark(tiny) | {"shares": [60], "seeds": [0], "arms": {"mine": {"generator": "sweep:mine"}}}
-    (cell,) = shell.json("reid", shell.write("grid.yaml", grid))["cells"]
+    grid = tiny_benchmark(tiny) | {
+        "shares": [60],
+        "seeds": [0],
+        "arms": {"none": {}, "mine": {"generator": "sweep:mine"}},
+    }
+    _, cell = shell.json("reid", shell.write("grid.yaml", grid))["cells"]
     assert cell["arm"] == "mine" and cell["metrics"]["map"] > 0

@@ -30,8 +30,18 @@ def refusal(*arguments):
     return result.stderr
 
 
-@pytest.mark.parametrize("preset", [name for name in preset_names() if not name.startswith(("reid-", "table-"))])
-def test_each_preset_is_valid_and_tries_the_papers_weights_first(preset):
+@pytest.mark.parametrize("preset", ["market-plus", "market-plus-cpu", "market-patn"])
+def test_each_other_preset_is_valid_and_tries_its_own_settings_first(preset):
+    spec = spec_of(preset, "data=x")
+    first = spec.with_values(first_proposals(spec.study.search, 1)[0]).config
+    own, tried = (one.loss.model_copy(update={"scales": "none"}).coefficients() for one in (spec.config, first))
+    assert tried == pytest.approx(own, abs=1e-5) and first.optimizer == spec.config.optimizer
+
+
+@pytest.mark.parametrize(
+    "preset", [name for name in preset_names() if not name.startswith(("reid-", "table-", "market-p"))]
+)
+def test_the_dsat_presets_try_the_papers_weights_first(preset):
     first = first_proposals(spec_of(preset, "data=x").study.search, 1)[0]
     paper = [0.166, 0.125, 0.042, 0.667] if preset == "deepfashion" else [0.083, 0.042, 0.042, 0.833]
     assert list(first["loss.weights"].values()) == pytest.approx(paper, abs=1e-3)

@@ -7,7 +7,7 @@ import torchvision
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
-from literal import imagenet
+from posesweep.experiments.benchmarks.literal import imagenet
 from posesweep.model.context import LocalContext
 from posesweep.model.errors import InputError
 from posesweep.model.metrics.distances import FeatureDistanceConfig, LpipsConfig

@@ -12,6 +12,6 @@ arms:
   dsat: {generator: market-cpu, overrides: {steps: 4500, validation: {every: 4500}}}
   dsat-plus:
     generator: market-plus-cpu
-    overrides: {size: [128, 64], pose_sigma: 6, batch_size: 8, steps: 2000, validation: {every: 2000, pairs: 64}}
+    overrides: {size: [128, 64], pose_sigma: 6, batch_size: 8, steps: 1200, validation: {every: 1200, pairs: 64}}
 training: {recipe: softmax, decay: cosine, size: [128, 64], batch_size: 32, steps: 480, log_every: 20, checkpoint_every: 200}
 resources: {cpus: 1}

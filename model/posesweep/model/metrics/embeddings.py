@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from posesweep.model.errors import InputError
 from posesweep.model.networks.features import pretrained
+from posesweep.model.networks.onednn import pack_linear_layers
 from posesweep.model.networks.weights import INCEPTION, Weights
 
 Embedder = Callable[[Tensor], dict[str, Tensor]]
@@ -32,7 +33,7 @@ def load_embedder(
     if hasattr(model, "set_input_size") or trained_with.get("fixed_input_size"):
         size = _fit_transformer(model, size, trained_with["input_size"][1:])
     getattr(model, "reset_classifier")(0)  # noqa: B009
-    model.to(device).to(memory_format=torch.channels_last)
+    pack_linear_layers(model.to(device).to(memory_format=torch.channels_last))
     mean, deviation = (torch.tensor(trained_with[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
 
     def embed(images: Tensor) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 """Scoring a generator on the validation identities, beside outputs that need no training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,8 @@ from posesweep.model.metrics.identity import IDENTITY_METRICS, IdentityJudge
 from posesweep.model.networks.features import load_features, stage_layers
 from posesweep.model.networks.weights import NetworkName, Weights
 from posesweep.model.precision import exact_convolutions
+
+Output = Callable[[Batch], Tensor]
 
 _BATCH = 32
 
@@ -96,38 +98,45 @@ class Validator:
             "kid_network": self.config.kid_network,
         }
 
+    def score(self, generate: Output) -> dict[str, float]:
+        """The paired distance; how often the output is nearer its target than the third image; KID; and identity."""
+        return self._scores({"": generate})[""]
+
     @torch.no_grad()
     @exact_convolutions()
-    def score(self, generate: Callable[[Batch], Tensor]) -> dict[str, float]:
-        """The paired distance; how often the output is nearer its target than the third image; KID; and identity."""
-        to_target, to_other, features, identity = [], [], [], []
+    def _scores(self, outputs: Mapping[str, Output]) -> dict[str, dict[str, float]]:
+        """The references go through the networks once for all the outputs."""
+        measured: dict[str, list[dict[str, Tensor]]] = {name: [] for name in outputs}
         for number, start in enumerate(range(0, len(self.triples), _BATCH)):
             triples = self.triples[start : start + _BATCH]
-            images = resize(generate(self.loader.batch(triples[:, :2])), self._references.size)
+            batch = self.loader.batch(triples[:, :2])
+            sets = [resize(output(batch), self._references.size) for output in outputs.values()]
             target, other = self._references.images(triples[:, 1]), self._references.images(triples[:, 2])
-            near, far = self._distance([images], [target, other])[0]
-            to_target.append(near)
-            to_other.append(far)
-            identity.append(self._identity(images, start + np.arange(len(triples))))
-            if self._kid_features:
-                features.append(self._kid_features(images)[0].mean(dim=(2, 3)))
-                if number == len(self._real_features):
-                    self._real_features.append(self._kid_features(target)[0].mean(dim=(2, 3)))
-        near, far = torch.cat(to_target), torch.cat(to_other)
+            for name, images, (near, far) in zip(outputs, sets, self._distance(sets, [target, other]), strict=True):
+                values = {"near": near, "far": far} | self._identity(images, start + np.arange(len(triples)))
+                if self._kid_features:
+                    values["features"] = self._kid_features(images)[0].mean(dim=(2, 3))
+                measured[name].append(values)
+            if self._kid_features and number == len(self._real_features):
+                self._real_features.append(self._kid_features(target)[0].mean(dim=(2, 3)))
+        return {name: self._summary(batches) for name, batches in measured.items()}
+
+    def _summary(self, batches: list[dict[str, Tensor]]) -> dict[str, float]:
+        values = {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
         scores = {
-            self.config.distance_metric: float(near.mean()),
-            "val/pose_retrieval": float((near < far).float().mean()),
+            self.config.distance_metric: float(values["near"].mean()),
+            "val/pose_retrieval": float((values["near"] < values["far"]).float().mean()),
         }
         if self._kid_features:
-            scores[self.config.kid_metric] = kernel_distance(torch.cat(features), torch.cat(self._real_features))
-        means = {name: torch.cat([values[name] for values in identity]).nanmean() for name in IDENTITY_METRICS}
+            scores[self.config.kid_metric] = kernel_distance(values["features"], torch.cat(self._real_features))
+        means = {name: values[name].nanmean() for name in IDENTITY_METRICS}
         # Parsing that shows no person leaves them undefined, which must not fail a trial.
         return scores | {f"val/{name}": float(mean) for name, mean in means.items() if mean.isfinite()}
 
     def floors(self) -> dict[str, dict[str, float]]:
         """The scores of the trivial outputs."""
         mean = mean_image(self.loader.images, np.unique(self.data.pairs("train")))
-        outputs: dict[str, Callable[[Batch], Tensor]] = {
+        outputs: dict[str, Output] = {
             "copied_source": lambda batch: batch.source,
             "another_person": lambda batch: batch.source.roll(1, dims=0),  # Neighbouring pairs show different people.
             "mean_image": lambda batch: mean.expand_as(batch.source),
@@ -135,4 +144,4 @@ class Validator:
         }
         if len(set(self.data.identities[self.triples[:, 0]])) < 2:
             del outputs["another_person"]
-        return {name: self.score(output) for name, output in outputs.items()}
+        return self._scores(outputs)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from posesweep.model.networks import onednn
 from posesweep.model.networks.features import FeatureNetwork
 
 # Rows per product. They stay in the CPU's cache, and one shape gives a row the same bits whatever stands beside it.
@@ -56,13 +57,12 @@ def _gathered_product(table: Tensor, rows: Tensor, weight: Tensor, bias: Tensor 
     gathered = table.new_empty(_BLOCK * 9, table.shape[1])
     for block, out in zip(blocks, result[1:].split(_BLOCK), strict=True):
         torch.index_select(table, 0, block, out=gathered)
-        # oneDNN's product: in float32, that of `functional.linear` is under half as fast on AMD's processors.
-        out.copy_(torch.ops.mkldnn._linear_pointwise(gathered.view(_BLOCK, -1), weight, bias, activation, [], ""))
+        out.copy_(onednn.product(gathered.view(_BLOCK, -1), weight, bias, activation))
     return result[: 1 + len(rows)]
 
 
 def _packed(kernel: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_linear_weight(kernel.permute(0, 2, 3, 1).flatten(1).contiguous(), _BLOCK)
+    return onednn.packed(kernel.permute(0, 2, 3, 1).flatten(1), _BLOCK)
 
 
 @dataclass
@@ -130,9 +130,7 @@ class SparseFeatures:
     @staticmethod
     def suits(features: FeatureNetwork) -> bool:
         """On a GPU, dense convolutions are quicker, and finding the active pixels would make the host wait."""
-        if features.mean.device.type != "cpu" or not torch.backends.mkldnn.is_available():
-            return False
-        if features.dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        if not onednn.available(features.mean.device, features.dtype):
             return False
         chain = _chain(features.network)
         return bool(chain) and isinstance(chain[0], nn.Conv2d) and all(map(_is_vgg_layer, chain))
