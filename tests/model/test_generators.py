@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
+from posesweep.experiments.benchmarks import literal
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.data.parsing import Part
 from posesweep.model.data.skeleton import MIRRORED
@@ -98,6 +99,10 @@ def test_a_generator_resumes_exactly_and_generates_what_it_trained(name, tiny, t
     trained = TrainedGenerator(whole.checkpoint, CPU)
     assert_close(trained(batch), plain(batch), atol=1e-4, rtol=0)
     assert trained.cost()["parameters"] == sum(parameter.numel() for parameter in plain.parameters())
+    if name == "dsat":
+        with FlopCounterMode(display=False) as counter:
+            literal.generator(plain, batch.source[:1], batch.source_parsing[:1], batch.target_pose[:1])
+        assert trained.cost()["flop"] == counter.get_total_flops()
     if name == "dsat-plus":
         assert all(key.startswith("heads.") for key in load_file(whole.checkpoint / "discriminator.safetensors"))
 

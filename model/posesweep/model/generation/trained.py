@@ -3,6 +3,8 @@
 import logging
 import threading
 from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,7 @@ from posesweep.model.training.checkpoint import load_networks, read_checkpoint
 
 logger = logging.getLogger(__name__)
 
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class GeneratorSettings(Config):
@@ -70,16 +72,18 @@ def _fold_batch_norms(network: nn.Module) -> None:
 
 class TrainedGenerator:
     def __init__(self, checkpoint: Path, device: torch.device, trust_code: bool = False) -> None:
-        self.checkpoint, self.device = checkpoint, device
+        self.checkpoint = checkpoint
+        self.device = torch.empty(0, device=device).device  # With its index: each thread has a current GPU of its own.
         self.settings = settings = generator_settings(checkpoint, trust_code)
         with torch.random.fork_rng([]):
             self.network = settings.generator.build(settings.norm)
         self.document = load_networks(checkpoint, {"generator": self.network})
         self._parameters = sum(parameter.numel() for parameter in self.network.parameters())
         self.network.eval()
-        if built_in := ":" not in settings.generator.name:  # Of another's layers and state, nothing can be assumed.
+        self._built_in = ":" not in settings.generator.name
+        if self._built_in:  # Of another's layers and state, nothing can be assumed.
             _fold_batch_norms(self.network)
-        self.concurrent = built_in and device.type == "cpu"
+        self.concurrent = self._built_in and device.type == "cpu"
         """Whether several threads run it at once. Otherwise they take turns."""
         self.network.to(device).to(memory_format=torch.channels_last)
         height, width = self.document["data"].get("size", settings.size)
@@ -111,7 +115,10 @@ class TrainedGenerator:
 
         images = np.zeros((1, *self.frame, 3), np.uint8)
         nobody = People(images, images[..., 0], np.zeros((1, JOINT_COUNT, 2), np.float32))
-        batch = self.loader(nobody).batch(np.zeros((1, 2), int))
-        with FlopCounterMode(display=False) as counter:
-            self(batch)
+        network, loader = self.network, self.loader(nobody)
+        if self._built_in:  # On a CPU, some layers take a quicker form that multiplies zeros too.
+            network, loader = deepcopy(network).to("meta"), replace(loader, device=torch.device("meta"))
+        batch = loader.batch(np.zeros((1, 2), int))
+        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+            network(batch)
         return {"parameters": self._parameters, "flop": counter.get_total_flops()}

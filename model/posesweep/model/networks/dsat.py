@@ -119,7 +119,7 @@ class FeatureFusion(nn.Module):
         fused = self.levels[-1](codes[-1])  # Eq. 12, l = L
         for level in reversed(range(len(self.levels) - 1)):
             fused = self.levels[level](torch.cat([codes[level], fused], dim=1) if self.skips else fused)  # l < L
-        with torch.autocast(fused.device.type, enabled=False):  # bfloat16 is too coarse for pixel values.
+        with torch.autocast("cuda" if fused.is_cuda else "cpu", enabled=False):  # bfloat16 is too coarse for pixels.
             return torch.sigmoid(self.to_image(fused.float()))  # Eq. 13
 
 

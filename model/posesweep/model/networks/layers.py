@@ -46,19 +46,22 @@ class Residual(nn.Module):
 class ChannelSeparatedConvolution(nn.Module):
     """Each filter reads one input channel (Fig. 3b). Where the counts do not divide, groups differ by one filter."""
 
+    reads: Tensor
     repeats: Tensor
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
         super().__init__()
         self.widens = inputs != outputs
-        reads = torch.arange(outputs) * inputs // outputs
-        self.register_buffer("repeats", torch.eye(inputs)[:, reads], persistent=False)
+        self.register_buffer("reads", torch.arange(outputs) * inputs // outputs, persistent=False)
+        self.register_buffer("repeats", torch.eye(inputs)[:, self.reads], persistent=False)
         self.filters = nn.Conv2d(outputs, outputs, kernel, stride, kernel // 2, groups=outputs, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=False):  # On CPUs the depthwise backward pass is far slower in bfloat16.
-            maps = maps if maps.is_cuda else maps.to(self.filters.weight.dtype)
-            if self.widens:  # A product repeats channels many times faster than an index does.
+        if not maps.is_cpu:
+            return self.filters(maps.permute(0, 2, 3, 1)[..., self.reads].permute(0, 3, 1, 2) if self.widens else maps)
+        with torch.autocast("cpu", enabled=False):  # The depthwise backward pass is far slower in bfloat16.
+            maps = maps.to(self.filters.weight.dtype)
+            if self.widens:  # Here a product repeats channels many times faster than an index does.
                 maps = (maps.permute(0, 2, 3, 1) @ self.repeats).permute(0, 3, 1, 2)
             return self.filters(maps)
 
@@ -71,7 +74,7 @@ class DoublingConvolution(nn.ConvTranspose2d):
 
     def forward(self, maps: Tensor, output_size: list[int] | None = None) -> Tensor:
         (count, _, height, width), half = maps.shape, self.kernel_size[0] // 2
-        if maps.is_cuda or half < 2 or width < 2:
+        if not maps.is_cpu or half < 2 or width < 2:
             return super().forward(maps)
         # Output 2i + p reads input i + d through tap p + half - 2d, for d from -before to after.
         before, after = half // 2, (half + 1) // 2
