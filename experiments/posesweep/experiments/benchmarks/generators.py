@@ -7,7 +7,6 @@ import json
 import logging
 import math
 import tempfile
-from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any, Literal
@@ -132,8 +131,8 @@ class _Bench:
         if not stored.exists():
             keys = {"metrics": _METRICS, "pairs": self.settings.pairs, "distance_network": _JUDGE["network"]}
             scored = api.evaluate(name, keys | {"data": self.settings.data}, workspace=root)
-            shown = partial(api.generate, pairs="test", limit=32, sheet=True, overwrite=True, data=self.settings.data)
-            scored["sheet"] = shown(name, folder / "first-test-pairs", workspace=root)["sheets"][0]
+            shown = {"pairs": "test", "limit": 32, "sheet": True, "overwrite": True, "data": self.settings.data}
+            scored["sheet"] = api.generate(name, folder / "first-test-pairs", workspace=root, **shown)["sheets"][0]
             (draft := stored.with_suffix(".draft")).write_text(json.dumps(scored))
             draft.replace(stored)
         return dict(json.loads(stored.read_text()))
@@ -164,7 +163,8 @@ def bench_generators(overrides: Overrides = (), workspace: Workspace | None = No
             "ratio": round(baseline["metrics"]["fd_dinov2"] / ours["metrics"]["fd_dinov2"], 2),
             "share_of_time_to_dsats_distance": reached and round(reached / baseline["seconds"], 3),
         }
-    shared = {key: [row.pop(key) for row in rows.values()][0] for key in ("floors", "protocol")}  # noqa: RUF015
+    for row in rows.values():  # All have the same, so the result states them once.
+        shared = {key: row.pop(key) for key in ("floors", "protocol")}
     return compared | {
         "ours": rows.pop("dsat-plus", None),
         "baseline": rows.pop("dsat", None),

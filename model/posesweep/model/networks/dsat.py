@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from posesweep.model.data.batches import Batch
 from posesweep.model.data.parsing import PART_COUNT
 from posesweep.model.data.skeleton import JOINT_COUNT
-from posesweep.model.networks.interfaces import GeneratorConfig
+from posesweep.model.networks.interfaces import GeneratorConfig, check_multiples
 from posesweep.model.networks.layers import (
     ChannelSeparatedConvolution,
     DoublingConvolution,
@@ -41,12 +41,7 @@ class DsatConfig(GeneratorConfig):
         return [self.width * 2**level for level in range(len(self.kernels))]
 
     def check_size(self, size: tuple[int, int]) -> None:
-        factor = 2 ** len(self.kernels)
-        if size[0] % factor or size[1] % factor or size == (factor, factor):
-            raise ValueError(
-                f"{len(self.kernels)} generator levels need sides that are multiples of {factor}, "
-                f"and more than {factor}x{factor} pixels; the size is {size[0]}x{size[1]}"
-            )
+        check_multiples(size, 2 ** len(self.kernels), f"{len(self.kernels)} generator levels need")
 
     def build(self, norm: Norm) -> nn.Module:
         return DsatGenerator(self, norm)

@@ -8,7 +8,7 @@ from torch.nn import functional
 from posesweep.model.data.batches import Batch
 from posesweep.model.data.parsing import PART_COUNT
 from posesweep.model.data.skeleton import JOINT_COUNT
-from posesweep.model.networks.interfaces import GeneratorConfig
+from posesweep.model.networks.interfaces import GeneratorConfig, check_multiples
 from posesweep.model.networks.layers import Norm, Residual, convolution_block
 from posesweep.model.networks.warping import SkeletonFlow, warped
 
@@ -23,8 +23,7 @@ class DsatPlusConfig(GeneratorConfig):
     part_codes: bool = Field(True, description="Paint each body part's mean features where the target has that part.")
 
     def check_size(self, size: tuple[int, int]) -> None:
-        if size[0] % 8 or size[1] % 8 or size == (8, 8):
-            raise ValueError(f"dsat-plus needs sides that are multiples of 8; the size is {size[0]}x{size[1]}")
+        check_multiples(size, 8, "dsat-plus needs")
 
     def build(self, norm: Norm) -> nn.Module:
         return DsatPlusGenerator(self, norm)

@@ -18,6 +18,15 @@ class GeneratorConfig(Component):
         """Raise ValueError if images of (height, width) cannot be generated."""
 
 
+def check_multiples(size: tuple[int, int], factor: int, subject: str) -> None:
+    """For a network that shrinks each side by `factor`. `subject` starts the message, as in "patn needs"."""
+    if size[0] % factor or size[1] % factor or size == (factor, factor):
+        raise ValueError(
+            f"{subject} sides that are multiples of {factor}, "
+            f"and more than {factor}x{factor} pixels; the size is {size[0]}x{size[1]}"
+        )
+
+
 class DiscriminatorConfig(Component):
     @abstractmethod
     def build(self, norm: Norm) -> nn.Module:

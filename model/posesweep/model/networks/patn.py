@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from posesweep.model.data.batches import Batch
 from posesweep.model.data.skeleton import JOINT_COUNT
-from posesweep.model.networks.interfaces import DiscriminatorConfig, GeneratorConfig
+from posesweep.model.networks.interfaces import DiscriminatorConfig, GeneratorConfig, check_multiples
 from posesweep.model.networks.layers import (
     DoublingConvolution,
     Norm,
@@ -26,8 +26,7 @@ class PatnConfig(GeneratorConfig):
     dropout: float = Field(0.5, ge=0, lt=1)
 
     def check_size(self, size: tuple[int, int]) -> None:
-        if size[0] % 4 or size[1] % 4 or size == (4, 4):
-            raise ValueError(f"patn needs sides that are multiples of 4; the size is {size[0]}x{size[1]}")
+        check_multiples(size, 4, "patn needs")
 
     def build(self, norm: Norm) -> nn.Module:
         return PatnGenerator(self, norm).apply(_initialise)

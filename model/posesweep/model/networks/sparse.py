@@ -129,7 +129,7 @@ class SparseFeatures:
 
     @staticmethod
     def suits(features: FeatureNetwork) -> bool:
-        """On a GPU, dense convolutions are quicker, and finding the active pixels would make the host wait."""
+        """Never on a GPU, where finding the active pixels would make the host wait."""
         if not onednn.available(features.mean.device, features.dtype):
             return False
         chain = _chain(features.network)
