@@ -59,11 +59,11 @@ def test_a_dry_run_lists_the_work_which_backbones_share(benchmark):
 
 
 def test_the_market_preset_is_the_whole_of_table_4(demo_data, tmp_path):
-    for name in ("resnet50.tv_in1k", "resnet50.a1_in1k", "vgg19.tv_in1k"):
+    for name in ("resnet50.tv_in1k", "resnet50.a1_in1k", "resnet18.a1_in1k", "vgg19.tv_in1k"):
         (tmp_path / f"{name}.safetensors").touch()
     (tmp_path / "alexnet-owt-7be5be79.pth").touch()
     cells = api.reid("reid-market", {"data": demo_data, "weights": tmp_path}, dry_run=True, workspace=tmp_path)["cells"]
-    assert len(cells) == 2 * 5 * 3 * 3 and {cell["share"] for cell in cells} == {20, 40, 60, 80, 100}
+    assert len(cells) == 2 * 5 * 4 * 3 and {cell["share"] for cell in cells} == {20, 40, 60, 80, 100}
 
 
 def test_anyones_images_go_in_through_the_exported_lists(benchmark, tmp_path):

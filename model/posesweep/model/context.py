@@ -93,6 +93,9 @@ class LocalContext:
         """The latest value of each metric."""
         return {name: value for _, row in sorted(self._history.items()) for name, value in row.items()}
 
+    def curve(self, metric: str) -> dict[int, float]:
+        return {step: row[metric] for step, row in sorted(self._history.items()) if metric in row}
+
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         self._history.setdefault(step, {}).update({name: float(value) for name, value in metrics.items()})
 

@@ -12,6 +12,7 @@ import torch
 from pydantic import SerializeAsAny
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from posesweep.model.config import Component, by_name
 from posesweep.model.errors import InputError
@@ -25,11 +26,14 @@ Distance = Callable[[list[Tensor], list[Tensor]], list[list[Tensor]]]
 def _each_to_each(
     features: Callable[[Tensor], list[Tensor]], between: Callable[[list[Tensor], list[Tensor]], Tensor]
 ) -> Distance:
-    """No batch goes through the network twice."""
+    """No batch goes through the network twice, and a reference's features last as long as its owner keeps it."""
+    remembered = WeakTensorKeyDictionary()
 
     def distance(batches: list[Tensor], references: list[Tensor]) -> list[list[Tensor]]:
-        known = list(map(features, references))
-        return [[between(ours, theirs) for theirs in known] for ours in map(features, batches)]
+        for reference in references:
+            if reference not in remembered:
+                remembered[reference] = features(reference)
+        return [[between(ours, remembered[theirs]) for theirs in references] for ours in map(features, batches)]
 
     return distance
 

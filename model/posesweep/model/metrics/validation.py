@@ -1,5 +1,6 @@
 """Scoring a generator on the validation identities, beside outputs that need no training."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,7 @@ from posesweep.model.precision import exact_convolutions
 Output = Callable[[Batch], Tensor]
 
 _BATCH = 32
+_KEPT_PIXELS = 700_000  # Of targets whose features are kept between validations: about 250 MB with ResNet-50.
 
 
 class ValidationConfig(Config):
@@ -87,6 +89,7 @@ class Validator:
             self._kid_features = load_features(name, weights.path(name), stage_layers(name)[-1:], loader.device)
         self._identity = IdentityJudge(data, self.triples)
         self._real_features: list[Tensor] = []
+        self._kept: dict[int, list[Tensor]] = {}
 
     def protocol(self) -> dict[str, Any]:
         """Everything that a score depends on besides the generator."""
@@ -111,7 +114,9 @@ class Validator:
             triples = self.triples[start : start + _BATCH]
             batch = self.loader.batch(triples[:, :2])
             sets = [resize(output(batch), self._references.size) for output in outputs.values()]
-            target, other = self._references.images(triples[:, 1]), self._references.images(triples[:, 2])
+            target, other = self._kept.get(start) or (self._references.images(triples[:, n]) for n in (1, 2))
+            if (start + len(triples)) * math.prod(self._references.size) <= _KEPT_PIXELS:
+                self._kept[start] = [target, other]
             for name, images, (near, far) in zip(outputs, sets, self._distance(sets, [target, other]), strict=True):
                 values = {"near": near, "far": far} | self._identity(images, start + np.arange(len(triples)))
                 if self._kid_features:
