@@ -7,7 +7,8 @@ from posesweep.platform.execution.cluster import Cluster, trials_that_fit
 from posesweep.platform.execution.dispatcher import Dispatcher
 from posesweep.platform.execution.messages import Claim, Outcome, Progress, TicketEnded
 from posesweep.platform.plan import Plan, Stage
-from posesweep.platform.search.ledger import StageLedger, driving
+from posesweep.platform.search.ledger import driving
+from posesweep.platform.search.stage_ledger import StageLedger
 from posesweep.platform.workspace import Workspace
 
 

@@ -6,7 +6,8 @@ import pytest
 from posesweep.platform.config import StorageConfig
 from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import Plan, Stage
-from posesweep.platform.search.ledger import StageLedger, driving
+from posesweep.platform.search.ledger import driving
+from posesweep.platform.search.stage_ledger import StageLedger
 from posesweep.platform.status import read_status
 from posesweep.platform.workspace import Workspace
 
@@ -15,7 +16,7 @@ SEARCH = {
     "objective": "score",
     "direction": "minimize",
     "sampler": {"startup_trials": 5},
-    "pruner": {"startup_trials": 2},
+    "pruner": {"name": "median", "startup_trials": 2},
 }
 STAGE = Stage(name="search", task="a:b", config={}, search=SEARCH, trials=30)
 
@@ -34,7 +35,7 @@ def complete(stage, count):
     for _ in range(count):
         record = stage.claim("v")
         value = (record.params["x"] - 0.3) ** 2
-        stage.should_prune(record, 1, value)
+        stage.judge(record, 1, value)
         stage.finish(replace(record, state="COMPLETE", value=value))
 
 
@@ -48,7 +49,7 @@ def test_proposals_do_not_depend_on_how_often_the_driver_restarted(workspace):
             complete(parts, 5)
     proposals = [record.params["x"] for record in parts.records.values()]
     assert proposals == [record.params["x"] for record in whole.records.values()] and len(set(proposals)) == 30
-    assert sum(abs(x - 0.3) < 0.15 for x in proposals[10:]) >= 10, "TPE should have found the valley"
+    assert sum(abs(x - 0.3) < 0.15 for x in proposals[10:]) >= 10, "the sampler should have found the valley"
     assert parts.waiting == 0
 
 
@@ -75,7 +76,7 @@ def test_pruned_and_failed_trials_are_told_to_optuna_as_such_and_cannot_win(work
         stage = StageLedger(ledger, STAGE)
         complete(stage, 2)
         worse = stage.claim("v")
-        assert stage.should_prune(worse, 1, 5.0)
+        assert stage.judge(worse, 1, 5.0) == "prune"
         stage.finish(replace(worse, state="PRUNED", value=-1))
         stage.finish(replace(stage.claim("v"), state="FAILED", value=-2))
         states = [
@@ -113,6 +114,6 @@ def test_unknown_names_and_newer_formats_are_refused(workspace):
     with pytest.raises(UsageError, match="cannot be a name"):
         read_status(workspace, "../study")
     with driving(workspace, "study") as ledger:
-        ledger.set_attribute("plan", {"format_version": 2})
-    with pytest.raises(UsageError, match="format version 2"):
+        ledger.set_attribute("plan", {"format_version": 3})
+    with pytest.raises(UsageError, match="format version 3"):
         read_status(workspace, "study")

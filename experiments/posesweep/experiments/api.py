@@ -216,6 +216,23 @@ def status(name: str | None = None, *, workspace: Folder = None, address: str | 
     return local_status(name, place) if is_local_run(name, place) else read_result(place, name)
 
 
+def report(name: str, *, out: Folder = None, workspace: Folder = None, address: str | None = None) -> Result:
+    """Write a study's page, and attach it to its MLflow run. `out` gets a copy: from a cluster, NAME.html."""
+    from posesweep.experiments import report as reports
+
+    if remote := _remote(address, workspace):
+        result, out = remote.call("report", name=name), out or f"{name}.html"
+    else:
+        result = reports.report(name, Workspace.at(workspace))
+    if out:
+        reports.write_page(result["page"], Path(out))
+    return {
+        "path": str(Path(out or result["path"]).absolute()),
+        "run_id": result["run_id"],
+        "verdict": result["page"]["verdict"],
+    }
+
+
 def stop(name: str, *, workspace: Folder = None, address: str | None = None) -> Result:
     """Have the running trials save their work and stop. Returns the status once they have."""
     from posesweep.experiments.local import is_local_run, stop_local_run

@@ -31,6 +31,8 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Table:
     return result
 
 
+_SIZES = {"memory_gb": "memory of a trial, GB", "gpu_memory_gb": "GPU memory of a trial, GB", "disk_gb": "disk, GB"}
+_COUNTED = {"search": "trials", "confirm": "confirmation runs", "test": "test scores"}
 _BEST_ONLY = ("val/kid", "val/colour", "val/identity")  # A list of trials has no room for them.
 
 
@@ -46,16 +48,20 @@ def _ordered(result: Result) -> list[Result]:
     return sorted(result["trials"], key=place)
 
 
+def _floor_metrics(floors: Result, objective: str | None) -> list[str]:
+    return [name for name in next(iter(floors.values()), ()) if name != objective and not name.startswith(_BEST_ONLY)]
+
+
 def _short(metric: str) -> str:
     return metric.removeprefix("val/").replace("_", "\n", 1)
 
 
 def _trials(result: Result, most: int) -> RenderableType:
     trials, objective, floors = _ordered(result), result.get("objective"), result.get("floors") or {}
-    labelled = result["kind"] in ("reid", "table")
+    labelled = any(trial.get("label") for trial in trials)
     params = trials[0]["params"] if trials and not labelled else {}
     metrics = [objective] if objective else []
-    metrics += [name for name in floors.get("mean_image", {}) if name != objective and not name.startswith(_BEST_ONLY)]
+    metrics += result.get("other_objectives") or _floor_metrics(floors, objective)
     headings = ["trial", "state", "step", *map(_short, metrics)]
     for key, value in params.items():
         names = "\n" + " ".join(f"{name:<4.4}" for name in value) if isinstance(value, Mapping) else ""
@@ -83,7 +89,7 @@ def _heading(result: Result) -> Text:
     if result["kind"] != "train" and "trials" in result:
         done = sum(trial["state"] in ("COMPLETE", "PRUNED", "FAILED") for trial in result["trials"])
         text.append(
-            f", {done} of {result['planned_trials']} {result.get('stage', 'search').replace('search', 'trials')} done"
+            f", {done} of {result['planned_trials']} {_COUNTED.get(stage := result.get('stage', 'search'), stage)} done"
         )
     if result.get("seconds_left") is not None:
         text.append(f", about {timedelta(seconds=round(result['seconds_left']))} left")
@@ -144,6 +150,36 @@ def _benchmark(result: Result) -> Iterable[RenderableType]:
         yield Text(caption(result))
 
 
+def _estimate(result: Result) -> Iterable[RenderableType]:
+    if not (estimate := result.get("estimate")):
+        return
+    if cases := [estimate[case] for case in ("expected", "worst_case") if case in estimate]:
+        rows: list[list[Any]] = [
+            ["steps", *(f"{case['steps']:,}" for case in cases)],
+            [f"{estimate['device']} hours", *(f"{case['device_hours']:.3g}" for case in cases)],
+            [
+                f"wall time, {estimate['concurrent']} at once",
+                *(timedelta(seconds=round(c["wall_hours"] * 3600)) for c in cases),
+            ],
+            *([label, *(f"{case[key]:.3g}" for case in cases)] for key, label in _SIZES.items() if cases[0][key]),
+        ]
+        yield Group(Text(), table(["", "expected", "worst case"], rows))
+    yield Group(Text(), Text(estimate["basis"]))
+
+
+def _conclusion(result: Result) -> Iterable[RenderableType]:
+    if confirmation := result.get("confirmation"):
+        keys = ("label", "search_value", "mean", "low", "high")
+        rows = ([candidate[key] for key in keys] for candidate in confirmation["candidates"])
+        yield Group(Text(), table(["", "in the search", "on fresh seeds", "95% from", "to"], rows))
+    if "verdict" in result:
+        yield Group(Text(), Text(result["verdict"], "bold"))
+    if front := result.get("pareto_front"):
+        yield Text(f"On the Pareto front: trials {', '.join(map(str, front))}.")
+    if test := result.get("test"):
+        yield Text("On the test set: " + ", ".join(f"{name} {cell(value)}" for name, value in test["metrics"].items()))
+
+
 def study(result: Result, where: str) -> RenderableType:
     """`where` holds the options that later commands need to find the study."""
     name = shlex.quote(result["name"])
@@ -161,9 +197,10 @@ def study(result: Result, where: str) -> RenderableType:
     else:
         parts.append(Text(f"Step {result['steps']}. Checkpoint: {result['checkpoint'] or 'none'}"))
         scores = {"this run": result["metrics"], **scores}
-    if names := list(floors.get("mean_image") or scores.get("this run") or ()) if scores else []:
+    if names := list(next(iter(floors.values()), None) or scores.get("this run") or ()) if scores else []:
         rows = ([label, *(values.get(metric) for metric in names)] for label, values in scores.items())
         parts += [Text(), table(["", *map(_short, names)], rows)]
+    parts += [*_estimate(result), *_conclusion(result)]
     parts += [Text(flag, "yellow") for flag in result.get("flags", [])]
     return Group(*parts)
 
@@ -175,9 +212,13 @@ def next_steps(result: Result, where: str) -> list[str]:
         return lines
     if result["state"] in ("stopped", "failed"):
         lines += [f"Reason: {result['reason']}", f"Continue: posesweep resume {shlex.quote(result['name'])}{where}"]
+    elif result.get("reason"):
+        lines.append(result["reason"])
     lines += [f"Wrote {path}" for path in result.get("paths", [])]
     if result.get("winner_spec") and "--address" not in where:
         lines.append(f"Train the winner: posesweep train {shlex.quote(result['winner_spec'])}{where}")
+    if result.get("best"):
+        lines.append(f"Read what it found: posesweep report {shlex.quote(result['name'])}{where}")
     if not result.get("local") and "--address" not in where:
         lines.append(f"Compare the runs in MLflow: posesweep ui{where}")
     return lines

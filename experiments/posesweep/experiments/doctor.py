@@ -13,9 +13,9 @@ from typing import Any
 import requests
 
 from posesweep.experiments import staging
-from posesweep.experiments.pose_transfer import DEMO_DATA
+from posesweep.experiments.built_in import DEMO_DATA
 from posesweep.experiments.provenance import code_version
-from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source
+from posesweep.experiments.spec import RunSettings, Source, names_built_in
 from posesweep.model.config import absolute
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.networks.weights import Weights
@@ -75,7 +75,7 @@ def examine(source: Source | None, workspace: Workspace) -> dict[str, Any]:
 
 def _inputs(source: Source | None, networks: list[str], cluster: Cluster, storage: Stored) -> list[str | None]:
     """Where the nodes will look for the data and for the weights."""
-    if source is None or source.content.get("task", POSE_TRANSFER) != POSE_TRANSFER:
+    if source is None or not names_built_in(source.content):
         return [None, None]
     data, weights = (source.content.get(key) for key in ("data", "weights"))
     staged = staging.default_weights_folder(storage.location)

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from posesweep.experiments.runs import find_checkpoint
-from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source, Spec, parse_spec, require_data
+from posesweep.experiments.spec import RunSettings, Source, Spec, parse_spec, require_data
 from posesweep.platform.config import StorageConfig
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import digest
+from posesweep.platform.search.config import CHANGEABLE
 from posesweep.platform.workspace import Workspace
 
 GridSpec = TypeVar("GridSpec", bound=RunSettings)
-_CHANGEABLE = ("name", "trials", "tags", "resources", "search.max_failures", "storage.retry_seconds")
+_CHANGEABLE = ("name", "trials", "tags", "resources", "storage.retry_seconds", *(f"search.{key}" for key in CHANGEABLE))
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ class Inputs:
 
     def measured(self, fetch: Callable[[str], Path]) -> "Inputs":
         """With what is found once per study and stored with it: for pose transfer, the loss scales and the floors."""
-        if self.spec.study.task != POSE_TRANSFER:
+        if not self.spec.is_built_in:
             return self
-        from posesweep.experiments.pose_transfer import measure
+        from posesweep.experiments.built_in import adapter
 
-        spec, floors, tags = measure(self.spec, fetch)
+        spec, floors, tags = adapter(self.spec).measure(self.spec, fetch)
         return replace(self, spec=spec, floors=floors, tags=self.tags | tags)
 
     def refuse_changes(self, stored: dict[str, Any], stored_fingerprint: str) -> None:
@@ -66,10 +67,10 @@ def checked_spec(source: Source, kind: str) -> Spec:
     spec = parse_spec(source.content)
     if kind == "sweep" and spec.study.search is None:
         raise UsageError("search: a sweep needs search.space. `posesweep init demo` writes an example.")
-    if spec.study.task == POSE_TRANSFER:
-        from posesweep.experiments import pose_transfer
+    if spec.is_built_in:
+        from posesweep.experiments import built_in
 
-        return pose_transfer.with_objective(spec)
+        return built_in.with_objective(spec)
     if spec.study.search and spec.study.search.objective is None:
         raise UsageError(f"search.objective: name the metric that {spec.study.task} logs, and give search.direction.")
     return spec
@@ -80,26 +81,26 @@ def locate_inputs(
 ) -> Inputs:
     """With `shared`, workers are on other machines, so what only this one has is copied to storage."""
     inputs = Inputs(checked_spec(source, kind), source.stem)
-    if inputs.spec.study.task == POSE_TRANSFER:
-        inputs = _locate_pose_transfer(inputs, source, workspace, fetch, shared)
+    if inputs.spec.is_built_in:
+        inputs = _locate_built_in(inputs, source, workspace, fetch, shared)
     values = {key: value for key, value in inputs.spec.values.items() if key not in inputs.location_keys}
     # The same `train` command continues its run, and a changed one starts another.
     run_name = f"{source.stem}-{digest([inputs.spec.task, values, inputs.fingerprint])[:6]}"
     return replace(inputs, name=inputs.spec.study.name or (source.stem if kind == "sweep" else run_name))
 
 
-def _locate_pose_transfer(
+def _locate_built_in(
     inputs: Inputs, source: Source, workspace: Workspace, fetch: Callable[[str], Path], shared: bool
 ) -> Inputs:
-    from posesweep.experiments import pose_transfer
+    from posesweep.experiments import built_in
 
     spec, storage = inputs.spec, workspace.storage(inputs.spec.study.storage)
-    changes = locate_data_and_weights(source.content, pose_transfer.networks(spec), storage, workspace, shared)
+    changes = locate_data_and_weights(source.content, built_in.networks(spec), storage, workspace, shared)
     if reference := source.content.get("init_from"):
         changes["init_from"] = find_checkpoint(reference, workspace)
     spec = spec.with_values(changes)
-    tags = pose_transfer.check_inputs(spec, fetch)
-    return replace(inputs, spec=spec, tags=tags, location_keys=pose_transfer.LOCATION_KEYS)
+    tags = built_in.check_inputs(spec, fetch)
+    return replace(inputs, spec=spec, tags=tags, location_keys=built_in.LOCATION_KEYS)
 
 
 def located_grid(
@@ -111,7 +112,7 @@ def located_grid(
     shared: bool,
 ) -> GridSpec:
     """With its `data` and `weights` found, and every pretrained file at hand."""
-    from posesweep.experiments.pose_transfer import LOCATION_KEYS
+    from posesweep.experiments.built_in import LOCATION_KEYS
     from posesweep.model.config import absolute
     from posesweep.model.networks.weights import Weights
 
@@ -127,7 +128,7 @@ def locate_data_and_weights(
     content: Mapping[str, Any], networks: list[str], storage: StorageConfig, workspace: Workspace, shared: bool
 ) -> dict[str, str]:
     """New values for `data` and `weights`, where posesweep supplies them: the demo's people, and staged files."""
-    from posesweep.experiments.pose_transfer import DEMO_DATA, demo_data
+    from posesweep.experiments.built_in import DEMO_DATA, demo_data
 
     changes = {"data": str(demo_data(workspace))} if content["data"] == DEMO_DATA else {}
     if shared or Path(f"{storage.url}/_weights").exists():

@@ -53,6 +53,10 @@ def _perform(request: dict[str, Any]) -> dict[str, Any]:
         from posesweep.experiments.doctor import examine
 
         return examine(source, workspace)
+    if action == "report":
+        from posesweep.experiments.report import report
+
+        return report(request["name"], workspace)
     if action == "logs":
         for piece in filter(None, api.logs(request["name"], follow=request["follow"], workspace=folder)):
             say("piece", piece)

@@ -1,91 +1,49 @@
 """What a pose-transfer study checks and measures before any training."""
 
 import logging
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 import torch
 
+from posesweep.experiments.built_in import Adapter
 from posesweep.experiments.spec import Spec
+from posesweep.experiments.validation import validated
 from posesweep.model.context import Fetch
-from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.framing import same_shape
 from posesweep.model.data.prepared import PreparedData
+from posesweep.model.metrics.distances import FeatureDistanceConfig
+from posesweep.model.metrics.evaluation import EvaluationConfig
+from posesweep.model.metrics.settings import PAIRED_DISTANCES
 from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import load_features
-from posesweep.model.networks.weights import Weights
 from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated, changes_scales, training_pairs
 from posesweep.platform.dotted import flatten
-from posesweep.platform.errors import UsageError
-from posesweep.platform.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
-DEMO_DATA = "builtin:demo"
-LOCATION_KEYS = ("data", "weights")
-_PROTOCOL_KEYS = ("data", "validation.pairs", "validation.size", "validation.distance", "validation.kid_network")
+_TEST_PAIRS = 2000
 
 
 def config_of(spec: Spec) -> PoseTransferConfig:
     return cast(PoseTransferConfig, spec.config)
 
 
-def demo_data(workspace: Workspace) -> Path:
-    folder = workspace.root / "data" / "demo"
-    if not (folder / "manifest.json").exists():
-        logger.info("Rendering the demo's people (synthetic data) into %s.", folder)
-        try:
-            prepare_demo(folder)
-        except OSError:
-            if not (folder / "manifest.json").exists():  # Otherwise another command has just made it.
-                raise
-    return folder
-
-
-def variants(spec: Spec) -> list[PoseTransferConfig]:
-    """The config, and those at the edges of its search space."""
-    space = spec.study.search.space if spec.study.search else {}
-    edges = [spec.with_values({key: value}) for key, dimension in space.items() for value in dimension.examples()]
-    return [config_of(variant) for variant in (spec, *edges)]
-
-
-def networks(spec: Spec) -> list[str]:
-    return list(dict.fromkeys(name for config in variants(spec) for name in config.networks()))
-
-
-def with_objective(spec: Spec) -> Spec:
-    """The spec with its search's objective filled in, once it is clear that all trials can be compared."""
-    search, validation = spec.study.search, config_of(spec).validation
-    for config in variants(spec):
-        config.check_workers(spec.study.resources.workers)
-    if search is None:
-        return spec
-    for key in search.space:
-        for fixed in _PROTOCOL_KEYS:
-            if f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}."):
-                raise UsageError(f"search.space.{key} changes how trials are scored, so they could not be ranked.")
-    objective = search.objective or validation.distance_metric
-    if objective not in validation.metrics():
-        raise UsageError(f"search.objective: {objective} is not one of {', '.join(validation.metrics())}.")
-    direction = "maximize" if objective.endswith("_retrieval") else "minimize"
-    if search.direction not in (None, direction):
-        raise UsageError(f"search.direction: {objective} is better the other way; set it to {direction}.")
-    search = search.model_copy(update={"objective": objective, "direction": direction})
-    return replace(spec, study=spec.study.model_copy(update={"search": search}))
-
-
-def check_inputs(spec: Spec, fetch: Fetch) -> dict[str, str]:
-    """Raise if data or weights are missing. Returns the tags that describe the data."""
-    config = config_of(spec)
-    data = PreparedData(fetch(config.data))
+def check(config: PoseTransferConfig, data: PreparedData) -> None:
     if not same_shape(config.size, data.size):
         logger.warning("The data is %dx%d, so size %dx%d stretches its people.", *data.size, *config.size)
     training_pairs(data, config.subset)
     validation_triples(data, 2)
-    for name in networks(spec):
-        Weights(config.weights, fetch).path(name)
-    return data.tags
+
+
+def test_settings(config: PoseTransferConfig, given: dict[str, Any]) -> EvaluationConfig:
+    """By default the sweep's own measures at its own size, which need no further network."""
+    distance = config.validation.distance
+    own = [distance.name, "pose_retrieval"] if distance.name in PAIRED_DISTANCES else []
+    size = config.validation.size or config.size
+    defaults = {"metrics": [*own, "ssim", "mask_ssim"], "pairs": _TEST_PAIRS, "size": size if min(size) >= 16 else None}
+    if isinstance(distance, FeatureDistanceConfig):
+        defaults["distance_network"] = distance.network
+    return validated(EvaluationConfig, defaults | given)
 
 
 def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]], dict[str, str]]:
@@ -114,3 +72,6 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
     load_features.cache_clear()
     torch.cuda.empty_cache()  # The driver's GPU is about to be given to trials.
     return measured
+
+
+ADAPTER = Adapter(check, measure, "posesweep.model.metrics.evaluation:run", test_settings)

@@ -5,12 +5,11 @@ from typing import Any
 
 from posesweep.experiments.grids import GRID_KINDS, grid_result
 from posesweep.experiments.spec_files import to_yaml
+from posesweep.experiments.verdict import confirmation_of, flags_of, sentence, test_of
 from posesweep.platform.secrets import is_secret
 from posesweep.platform.status import Status, read_status, read_statuses
 from posesweep.platform.storage.folder import Stored
 from posesweep.platform.workspace import Workspace
-
-_POSE = "val/pose_retrieval"
 
 
 def _winner_path(workspace: Workspace, status: Status) -> Path:
@@ -19,10 +18,10 @@ def _winner_path(workspace: Workspace, status: Status) -> Path:
 
 def _winner(status: Status) -> dict[str, Any] | None:
     """The best trial as a spec that `train` takes. It goes to MLflow, so secrets are left out."""
-    if not status.ranking:
+    if not status.winner:
         return None
     study = {key: status.plan.spec[key] for key in ("task", "experiment", "resources")}
-    return _without_secrets({**study, **status.stage.trial_config(status.ranking[0].params)})
+    return _without_secrets({**study, **status.stage.trial_config(status.winner.params)})
 
 
 def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
@@ -31,10 +30,8 @@ def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_winner(workspace: Workspace, status: Status) -> None:
-    if winner := _winner(status):
-        heading = (
-            f"# Trial {status.ranking[0].number}, the best of {status.plan.name}. Run it with `posesweep train`.\n"
-        )
+    if (winner := _winner(status)) and status.winner:
+        heading = f"# Trial {status.winner.number}, the best of {status.plan.name}. Run it with `posesweep train`.\n"
         Stored(str(_winner_path(workspace, status))).write((heading + to_yaml(winner)).encode())
 
 
@@ -51,26 +48,15 @@ def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:
             "metrics": trial.get("metrics", {}),
             "checkpoint": trial.get("checkpoint"),
         }
-    path = _winner_path(workspace, status)
+    path, confirmation = _winner_path(workspace, status), confirmation_of(status)
     return result | {
         "winner": _winner(status),
         "winner_spec": str(path) if path.exists() else None,
-        "flags": _flags(status),
+        "verdict": sentence(status, confirmation),
+        "confirmation": confirmation,
+        "test": test_of(status),
+        "flags": flags_of(status, confirmation),
     }
-
-
-def _flags(status: Status) -> list[str]:
-    """Reasons to distrust the winner."""
-    floors, search = status.plan.baselines, status.stage.search
-    if not (status.ranking and floors and search):
-        return []
-    best, flags = status.ranking[0].metrics, []
-    if best[_POSE] <= floors["copied_source"][_POSE]:
-        flags.append("The winner finds the target pose no more often than a copy of the source does.")
-    for floor in ("mean_image", "blurred_source"):
-        if search.direction == "minimize" and best[str(search.objective)] >= floors[floor][str(search.objective)]:
-            flags.append(f"The winner does not beat the {floor.replace('_', ' ')} on {search.objective}.")
-    return flags
 
 
 def read_result(workspace: Workspace, name: str) -> dict[str, Any]:

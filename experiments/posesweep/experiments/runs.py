@@ -39,7 +39,7 @@ def load_trained(reference: str | Path, workspace: Workspace, trust_code: bool) 
 
 def prepared_data(given: str | Path | None, checkpoint: Mapping[str, Any], workspace: Workspace) -> "PreparedData":
     """What the user names, or else what the checkpoint was trained on."""
-    from posesweep.experiments.pose_transfer import DEMO_DATA, demo_data
+    from posesweep.experiments.built_in import DEMO_DATA, demo_data
     from posesweep.model.data.prepared import PreparedData
 
     if given:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, SecretBytes, SecretStr
 
@@ -26,10 +26,28 @@ from posesweep.platform.plan import MAX_TRIALS
 from posesweep.platform.search.config import SearchConfig
 from posesweep.platform.tasks import load_task
 
+
+class BuiltInTask(NamedTuple):
+    function: str
+    adapter: str
+
+
 POSE_TRANSFER = "pose_transfer"
-BUILT_IN_TASKS = {POSE_TRANSFER: "posesweep.model.training.pose_transfer:run"}
+BUILT_IN_TASKS = {
+    POSE_TRANSFER: BuiltInTask(
+        "posesweep.model.training.pose_transfer:run", "posesweep.experiments.pose_transfer:ADAPTER"
+    ),
+}
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+def task_function(task: str) -> str:
+    return BUILT_IN_TASKS[task].function if task in BUILT_IN_TASKS else task
+
+
+def names_built_in(content: Mapping[str, Any]) -> bool:
+    return str(content.get("task", POSE_TRANSFER)) in BUILT_IN_TASKS
 
 
 def without_nulls(entries: Any) -> Any:
@@ -62,7 +80,11 @@ class Spec:
 
     @property
     def task(self) -> str:
-        return BUILT_IN_TASKS.get(self.study.task, self.study.task)
+        return task_function(self.study.task)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.study.task in BUILT_IN_TASKS
 
     @property
     def values(self) -> dict[str, Any]:
@@ -121,13 +143,13 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
     study = validated(
         StudySettings, {key: value for key, value in content.items() if key in StudySettings.model_fields}
     )
-    task = load_task(BUILT_IN_TASKS.get(study.task, study.task))
+    task = load_task(task_function(study.task))
     if clash := task.config_type.model_fields.keys() & StudySettings.model_fields.keys():
         raise UsageError(
             f"task: the config of {study.task} has a field `{min(clash)}`, which specs reserve. Rename it."
         )
     values = {key: value for key, value in content.items() if key not in StudySettings.model_fields}
-    if study.task == POSE_TRANSFER and not values.get("data"):
+    if study.task in BUILT_IN_TASKS and not values.get("data"):
         validated(task.config_type, {**values, "data": "."}, StudySettings.model_fields)  # Report other faults first.
         require_data(values)
     spec = Spec(study, validated(task.config_type, values, StudySettings.model_fields))
@@ -137,6 +159,8 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
                 spec.with_values({key: example})
             except UsageError as error:
                 raise UsageError(f"search.space.{key} can give {example}, which the task refuses:\n{error}") from None
+    if study.search and (seed := study.search.confirm.seed_key) and not isinstance(flatten(spec.values).get(seed), int):
+        raise UsageError(f"search.confirm.seed_key: the config has no whole number at {seed}.")
     return spec
 
 

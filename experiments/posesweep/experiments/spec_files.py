@@ -61,14 +61,16 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
         if key in values:
             raise UsageError(f"{key} is overridden twice.")
         as_typed = (
-            (key in _TEXT_KEYS or key.startswith("tags.")) and text != "null" and not text.startswith(("[", "{"))
+            (key in (*_TEXT_KEYS, "search.warm_start") or key.startswith("tags."))
+            and text != "null"
+            and not text.startswith(("[", "{"))
         )  # name=007 stays 007.
         values[key] = _plain(text, key) if as_typed else _parse(text, key)
     return values
 
 
 def apply_overrides(content: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """`search.space.KEY=null` takes a key out of the search, and out of the enqueued points."""
+    """`search.space.KEY=null` takes a key out of the search, and out of the prior and the enqueued points."""
     result, prefix = dict(content), "search.space."
     for key, value in values.items():
         search = result.get("search") or {}
@@ -80,7 +82,9 @@ def apply_overrides(content: Mapping[str, Any], values: Mapping[str, Any]) -> di
                 continue
             space = {name: kind for name, kind in {**space, inner: value}.items() if kind is not None}
             points = [_without(point, inner) if value is None else point for point in search.get("enqueue") or []]
+            prior = search.get("prior") or {}
             result["search"] = {**search, "space": space, "enqueue": points}
+            result["search"]["prior"] = _without(prior, inner) if value is None else prior
         else:
             result = assign(result, {key: value})
     return result

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from posesweep.experiments import pose_transfer
+from posesweep.experiments import built_in
 from posesweep.experiments.grids import planner
 from posesweep.experiments.inputs import checked_spec
-from posesweep.experiments.spec import POSE_TRANSFER, RunSettings, Source, grid_kind
+from posesweep.experiments.spec import RunSettings, Source, grid_kind, names_built_in
 from posesweep.experiments.validation import validated
 from posesweep.model.config import absolute
 from posesweep.model.data.prepared import PreparedData
@@ -54,10 +54,10 @@ def needs_of(source: Source, workspace: Workspace, metrics: str | None = None) -
             raise UsageError("--metrics is for a generator's spec. A table names its own in evaluation.metrics.")
         grid = planner(kind).parse(source.content, workspace)
         return grid, planner(kind).networks(grid)
-    ours = source.content.get("task", POSE_TRANSFER) == POSE_TRANSFER
+    ours = names_built_in(source.content)
     content = {**source.content, "data": "."} if ours else source.content
     spec = checked_spec(Source(source.stem, content), "sweep" if content.get("search") else "train")
-    networks = pose_transfer.networks(spec) if ours else []
+    networks = built_in.networks(spec) if ours else []
     if metrics:
         defaults = default_metrics(spec.values["validation"] if ours else {})
         scoring = validated(EvaluationConfig, defaults | ({} if metrics == "default" else {"metrics": metrics}))

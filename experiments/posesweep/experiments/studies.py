@@ -2,10 +2,10 @@
 
 import logging
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from posesweep.experiments.grids import GRID_KINDS
@@ -15,10 +15,12 @@ from posesweep.experiments.provenance import code_version, origin_tags
 from posesweep.experiments.results import study_result, write_winner
 from posesweep.experiments.spec import RunSettings, Source, named_modules
 from posesweep.experiments.spec_files import apply_overrides
+from posesweep.experiments.sweep_stages import fill, sweep_stages
 from posesweep.platform.errors import UsageError
 from posesweep.platform.execution.cluster import connect, is_shared
 from posesweep.platform.plan import Item, Plan, Stage
-from posesweep.platform.search.ledger import Ledger, driving, reading
+from posesweep.platform.search.ledger import StoredLedger, driving, reading
+from posesweep.platform.search.warm_start import earlier_trials
 from posesweep.platform.status import Status, status_of
 from posesweep.platform.storage.code import code_hash, user_code
 from posesweep.platform.storage.folder import Stored
@@ -55,12 +57,19 @@ def launch(
                 stored_code = stored.code
 
         def planned() -> Plan:
-            plan = stored or _with_stage(new_plan(inputs.name, kind, study, workspace, origin), inputs.measured(fetch))
+            plan = stored or _first_plan(new_plan(inputs.name, kind, study, workspace, origin), inputs, workspace)
             changes = {"resources": study.resources, "locations": inputs.locations, "search": study.search}
             stage = plan.stages[0].model_copy(update=changes | {"trials": study.trials if study.search else 0})
-            return plan.model_copy(update={"stages": [stage]})
+            stages = sweep_stages(stage, inputs.spec, plan.stages) if study.search else [stage]
+            return plan.model_copy(update={"stages": stages})
 
-        conclude = partial(write_winner, workspace)
+        def conclude(status: Status) -> None:
+            write_winner(workspace, status)
+            if kind == "sweep" and status.state == "finished":
+                from posesweep.experiments.report import write_study_report
+
+                write_study_report(workspace, ledger, status)
+
         return drive(workspace, ledger, planned, study, inputs.spec.content(), stored_code, watch, conclude)
 
 
@@ -74,7 +83,7 @@ def resume(name: str, overrides: Mapping[str, Any], workspace: Workspace, watch:
 
 
 @contextmanager
-def opened(workspace: Workspace, name: str, kind: str) -> Iterator[Ledger]:
+def opened(workspace: Workspace, name: str, kind: str) -> Iterator[StoredLedger]:
     """The study's ledger, locked, with its log file open."""
     if workspace.local_run(name).exists():
         raise UsageError(f"name: {name} is a local run in this workspace. Give another name=.")
@@ -101,7 +110,7 @@ def new_plan(
 
 def drive(
     workspace: Workspace,
-    ledger: Ledger,
+    ledger: StoredLedger,
     planned: Callable[[], Plan],
     settings: RunSettings,
     content: dict[str, Any],
@@ -110,7 +119,7 @@ def drive(
     conclude: Callable[[Status], None],
 ) -> dict[str, Any]:
     """`planned` is called only once the cluster has passed its checks, since it may take a while."""
-    stored = ledger.plan()
+    stored, began = ledger.plan(), time.monotonic()
     url = (stored.storage if stored else workspace.storage(settings.storage)).url
     if settings.storage.url not in (None, url):
         raise UsageError(f"storage.url: {ledger.name} lies in {url}, and cannot move. Give a new name=.")
@@ -130,19 +139,27 @@ def drive(
         if version != plan.code_version:
             logger.warning("%s was started by posesweep %s, and this is %s.", plan.name, plan.code_version, version)
         logger.info("%s %s.", "Continuing" if stored else "Starting", plan.name)
-        status = Driver(workspace, ledger, plan, cluster, version, watch).run(conclude)
+        status = Driver(workspace, ledger, plan, cluster, version, watch, began).run(
+            conclude, fill if plan.kind == "sweep" else None
+        )
     return study_result(workspace, status)
 
 
-def _with_stage(plan: Plan, inputs: Inputs) -> Plan:
-    stage = Stage(
-        name="search" if plan.kind == "sweep" else "train",
+def first_stage(kind: str, inputs: Inputs) -> Stage:
+    return Stage(
+        name="search" if kind == "sweep" else "train",
         task=inputs.spec.task,
         config={key: value for key, value in inputs.spec.values.items() if key not in inputs.location_keys},
-        items=[] if plan.kind == "sweep" else [Item()],
+        items=[] if kind == "sweep" else [Item()],
         data_fingerprint=inputs.fingerprint,
-        always_ray_train=plan.kind == "train",
+        always_ray_train=kind == "train",
     )
+
+
+def _first_plan(plan: Plan, inputs: Inputs, workspace: Workspace) -> Plan:
+    search = inputs.spec.study.search
+    earlier, inputs = earlier_trials(search, workspace) if search else [], inputs.measured(fetch)
+    stage = first_stage(plan.kind, inputs).model_copy(update={"earlier": earlier})
     return plan.model_copy(update={"stages": [stage], "tags": plan.tags | inputs.tags, "baselines": inputs.floors})
 
 

@@ -43,6 +43,11 @@ class Resources(Settings):
     wait_for_nodes: bool = Field(False, description="Wait for a cluster that is too small, even with no autoscaler.")
     max_restarts: int = Field(3, ge=0, description="Deaths of a trial's process, with no new checkpoint, to tolerate.")
 
+    @property
+    def devices(self) -> float:
+        """What a trial holds: GPUs or, without any, cores."""
+        return self.workers * (self.gpus or self.cpus)
+
     @model_validator(mode="before")
     @classmethod
     def _one_gpu_a_worker(cls, values: object) -> object:

@@ -12,8 +12,11 @@ from posesweep.platform.execution.cluster import Cluster, trials_that_fit
 from posesweep.platform.execution.dispatcher import Dispatcher
 from posesweep.platform.execution.ray_tune import TuneRun
 from posesweep.platform.execution.switchboard import start_switchboard
-from posesweep.platform.plan import Plan, Stage, TrialRecord
-from posesweep.platform.search.ledger import Ledger, StageLedger
+from posesweep.platform.plan import Item, Plan, Stage, TrialRecord
+from posesweep.platform.search.budget import Budget
+from posesweep.platform.search.halving import is_resting
+from posesweep.platform.search.ledger import StoredLedger
+from posesweep.platform.search.stage_ledger import StageLedger
 from posesweep.platform.status import Status, status_of, stop_file
 from posesweep.platform.stopping import on_stop_signals
 from posesweep.platform.storage.folder import Stored
@@ -24,27 +27,36 @@ logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 20  # Slurm and Kubernetes kill 30 seconds after SIGTERM.
 _AUTOSCALING_DEMAND = 16
+_STORE_SECONDS = 10
 
 Watcher = Callable[[Status], None]
+Fill = Callable[[Stage, Status, Budget], list[Item]]
+"""A stage's items, once the stages before it have ended."""
 
 
 class Driver:
     def __init__(
         self,
         workspace: Workspace,
-        ledger: Ledger,
+        ledger: StoredLedger,
         plan: Plan,
         cluster: Cluster,
         code_version: str,
         watch: Watcher | None,
+        began: float,
     ) -> None:
+        """`began` is when the command started, by `time.monotonic`."""
         self._workspace, self._ledger, self._plan, self._cluster = workspace, ledger, plan, cluster
         self._code_version, self._watch = code_version, watch
         self._ending: tuple[str, str] | None = None
         self._failure: tuple[str, str] | None = None
         self._deadline = float("inf")
+        self._budget = Budget.of(plan.stages[0])
+        self._budget.trial_seconds = sum(map(ledger.seconds, plan.stages))
+        self._clock_zero = began - ledger.attributes().get("wall_seconds", 0)
+        self._wall_stored = began
 
-    def run(self, conclude: Watcher) -> Status:
+    def run(self, conclude: Watcher, fill: Fill | None = None) -> Status:
         """Run every stage. `conclude` may write `*.yaml` and `results/*` in the study's folder, for its MLflow run."""
         ledger, plan = self._ledger, self._plan
         stop_file(plan).remove()
@@ -54,7 +66,11 @@ class Driver:
         tracker = Tracker(self._workspace, ledger, plan)
         with on_stop_signals(self._signalled):
             try:
-                for stage in plan.stages:
+                for position, stage in enumerate(plan.stages):
+                    if position and fill and self._ending is None:
+                        items = fill(stage, status_of(ledger, plan, running=True), self._budget)
+                        stage = plan.stages[position] = stage.model_copy(update={"items": items})
+                        ledger.store(plan)
                     if self._ending is None:
                         self._run_stage(stage, tracker)
                 ledger.set_attribute("ending", self._ending or self._failure or ("finished", None))
@@ -76,9 +92,11 @@ class Driver:
         self._stop("stopped", name)
 
     def _run_stage(self, stage: Stage, tracker: Tracker) -> None:
-        stage_ledger = StageLedger(self._ledger, stage)
+        stage_ledger = StageLedger(self._ledger, stage, self._budget)
         dispatcher = Dispatcher(self._plan, stage_ledger, self._cluster, self._code_version, tracker.update)
         if dispatcher.unfinished:
+            self._count_spending(dispatcher)
+        if dispatcher.unfinished and self._ending is None:
             switchboard = start_switchboard()
             tune = TuneRun(stage, switchboard, one_machine=self._cluster.embedded)
             try:
@@ -89,9 +107,12 @@ class Driver:
                 ray.kill(switchboard)  # Any worker that is left fails at its next message, before it writes again.
                 tune.close(wait=2 if self._ending else 10)
             dispatcher.abandon()
+            self._ledger.set_attribute("wall_seconds", time.monotonic() - self._clock_zero)
+        if self._ending is None:
+            dispatcher.close()
         records = stage_ledger.records.values()
         failed = [record for record in records if record.state == "FAILED"]
-        if failed and (stage.search is None or len(failed) == len(records)):
+        if failed and not stage.may_fail and (stage.search is None or len(failed) == len(records)):
             self._failure = self._failure or ("failed", failed[0].reason or "")  # Later stages do what they still can.
 
     def _serve(self, dispatcher: Dispatcher, switchboard: Any, tune: TuneRun) -> None:
@@ -105,6 +126,7 @@ class Driver:
                 dispatcher.stopping = True
             if dispatcher.stopping and (not dispatcher.training or time.monotonic() > self._deadline):
                 break
+            self._count_spending(dispatcher)
             tune.wanted = 0 if dispatcher.stopping else min(dispatcher.unfinished, self._concurrency(dispatcher))
             messages = self._exchange(switchboard, answers, 0.25)
             answers = {number: dispatcher.answer(message) for number, message in messages}
@@ -125,6 +147,20 @@ class Driver:
             except ray.exceptions.RayError:
                 break
         raise ServiceError("The Ray cluster was lost.")
+
+    def _count_spending(self, dispatcher: Dispatcher) -> None:
+        dispatcher.count_time()
+        budget, resources, now = self._budget, dispatcher.stage.resources, time.monotonic()
+        fitting = trials_that_fit(list(dispatcher.nodes.values()), resources)
+        budget.wall_seconds, budget.concurrency = (
+            now - self._clock_zero,
+            max(1, min(fitting, resources.concurrent or fitting)),
+        )
+        if now - self._wall_stored > _STORE_SECONDS:
+            self._wall_stored = now
+            self._ledger.set_attribute("wall_seconds", budget.wall_seconds)
+        if cap := budget.exceeded():
+            self._stop("finished", f"It reached {cap}.")
 
     def _concurrency(self, dispatcher: Dispatcher) -> int:
         resources = dispatcher.stage.resources
@@ -157,7 +193,7 @@ class _Clock:
 
     def _work(self) -> float:
         def done(record: TrialRecord) -> float:
-            return record.step / record.total_steps if record.total_steps and not record.finished else 0
+            return 0 if record.finished or is_resting(record) else record.progress
 
         return self._dispatcher.unfinished - sum(map(done, self._dispatcher.ledger.records.values()))
 

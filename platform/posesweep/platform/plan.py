@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from posesweep.platform.config import Name, Resources, Settings, StorageConfig
 from posesweep.platform.dotted import assign
+from posesweep.platform.errors import UsageError
 from posesweep.platform.search.config import SearchConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_TRIALS = 100_000
 
 
@@ -24,6 +25,14 @@ class Item(Settings):
     label: str | None = None
     identity: dict[str, Any] | None = None
     """What its result depends on, where that is not simply its values: a file's content, say, and not its path."""
+
+
+class Earlier(Settings):
+    """A trial of the sweep that another starts from."""
+
+    params: dict[str, Any]
+    costs: list[float]
+    progress: float
 
 
 class Stage(Settings):
@@ -40,6 +49,10 @@ class Stage(Settings):
     locations: dict[str, Any] = {}
     """Config values that say only where inputs lie. They may change between launches, and enter no hash."""
     always_ray_train: bool = False
+    earlier: list[Earlier] = []
+    """Best first."""
+    may_fail: bool = False
+    """Whether the study counts as finished though items of this stage failed."""
 
     @property
     def on_ray_train(self) -> bool:
@@ -80,6 +93,12 @@ class Plan(Settings):
         return f"{self.storage.url}/{self.name}"
 
     @property
+    def kept_trials(self) -> int:
+        """How many of a search's best keep their checkpoint: any that confirmation could choose, too."""
+        search = self.stages[0].search
+        return max(self.storage.keep_best, search.confirm.best if search and search.confirm.enabled else 0)
+
+    @property
     def marker(self) -> str:
         """A file that the driver writes. A node that cannot see it does not share the storage."""
         return f"{self.location}/study-{self.uid[:8]}"
@@ -87,6 +106,17 @@ class Plan(Settings):
     def trial_location(self, stage: str, key: str) -> str:
         # The uid keeps a new study from adopting what an older one of the same name left on shared storage.
         return f"{self.location}/{stage}-{self.uid[:8]}/{key}"
+
+
+def read_plan(stored: dict[str, Any]) -> Plan:
+    if (version := stored["format_version"]) > FORMAT_VERSION:
+        raise UsageError(
+            f"The study {stored.get('name')} has format version {version}; "
+            f"this posesweep reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    if version == 1 and stored["kind"] == "sweep":  # It confirmed nothing, and `resume` must not change its winner.
+        stored = assign(stored, {"spec.search.confirm.seeds": 0, "stages.0.search.confirm.seeds": 0})
+    return Plan.model_validate(stored | {"format_version": FORMAT_VERSION})
 
 
 State = Literal["RUNNING", "PAUSED", "COMPLETE", "PRUNED", "FAILED"]
@@ -111,6 +141,15 @@ class TrialRecord:
     started: float = 0
     updated: float = 0
     run_id: str | None = None
+    seconds: float = 0
+    """For how long it has held its workers."""
+    rungs: list[list[float]] = field(default_factory=list)
+    """At each rung that it has reached: the step, and then the objectives as costs."""
+    promotions: int = 0
+
+    @property
+    def progress(self) -> float:
+        return 1 if self.state == "COMPLETE" else self.step / self.total_steps if self.total_steps else 0
 
     @property
     def finished(self) -> bool:

@@ -3,13 +3,17 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from posesweep.platform.errors import NoSuchStudyError, ServiceError
 from posesweep.platform.plan import Plan, Stage, TrialRecord, ranked
+from posesweep.platform.search import confirmation
 from posesweep.platform.search.backends import study_names
+from posesweep.platform.search.config import SearchConfig
 from posesweep.platform.search.ledger import Ledger, reading
+from posesweep.platform.search.pareto import dominators
 from posesweep.platform.storage.folder import Stored
 from posesweep.platform.workspace import Workspace
 
@@ -18,7 +22,7 @@ from posesweep.platform.workspace import Workspace
 class Status:
     plan: Plan
     stage: Stage
-    """The first stage with work left, or else the last."""
+    """A sweep's search; otherwise the first stage with work left, or else the last."""
     trials: list[TrialRecord]
     state: str
     """running, finished, stopped or failed."""
@@ -27,6 +31,10 @@ class Status:
     seconds_left: float | None = None
     other_trials: Sequence[TrialRecord] = ()
     """Those of the other stages."""
+    wall_seconds: float = 0
+    trial_seconds: float = 0
+    completed: Mapping[str, int] = field(default_factory=dict)
+    """By stage, counting items that it no longer lists."""
 
     @property
     def planned(self) -> int:
@@ -36,9 +44,25 @@ class Status:
     def ranking(self) -> list[TrialRecord]:
         return ranked(self.stage.search, self.trials) if self.stage.search else []
 
+    @cached_property
+    def candidates(self) -> list[confirmation.Candidate]:
+        runs = {run.key: run for run in self.other_trials if run.stage == confirmation.STAGE}
+        return confirmation.candidates(self.stage, self.trials, runs)
+
+    @property
+    def winner(self) -> TrialRecord | None:
+        """By the mean over fresh seeds; before there are any, by the search's own score."""
+        return next(filter(None, [*(candidate.trial for candidate in self.candidates), *self.ranking]), None)
+
+    @property
+    def front(self) -> list[TrialRecord]:
+        """With several objectives, the complete trials that no other beats on all."""
+        search = self.stage.search
+        return pareto_front(search, self.ranking) if search and search.other_objectives else []
+
     def to_json(self) -> dict[str, Any]:
         search, ranking = self.stage.search, self.ranking
-        kept = {trial.key for trial in ranking[: self.plan.storage.keep_best]}
+        kept = {trial.key for trial in ranking[: self.plan.kept_trials]}
 
         def described(trial: TrialRecord) -> dict[str, Any]:
             removed = search is not None and trial.finished and trial.key not in kept
@@ -54,28 +78,51 @@ class Status:
             "direction": search.direction if search else None,
             "planned_trials": self.planned,
             "seconds_left": self.seconds_left,
-            "best": described(ranking[0]) if ranking else None,
+            "best": described(self.winner) if self.winner else None,
+            "other_objectives": search.other_objectives if search else {},
+            "pareto_front": [trial.number for trial in self.front],
             "trials": [described(trial) for trial in self.trials],
             "stage": self.stage.name,
             "other_trials": [asdict(trial) for trial in self.other_trials],
+            "wall_hours": self.wall_seconds / 3600,
+            "device_hours": self.trial_seconds * self.plan.stages[0].resources.devices / 3600,
             "floors": self.plan.baselines,
             "tags": self.plan.tags,
         }
 
 
+def pareto_front(search: SearchConfig, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    scored = [trial for trial in trials if search.signs.keys() <= trial.metrics.keys()]
+    beaten = dominators([search.costs(trial.metrics) for trial in scored])
+    return [trial for trial, count in zip(scored, beaten, strict=True) if count == 0]
+
+
 def status_of(ledger: Ledger, plan: Plan, running: bool) -> Status:
     stages: Mapping[str, list[TrialRecord]] = {s.name: list(ledger.trials(s).values()) for s in plan.stages}
-    stage = next(
-        (s for s in plan.stages if sum(t.state == "COMPLETE" for t in stages[s.name]) < len(s.items)), plan.stages[-1]
+    with_work = (
+        s for s in plan.stages if s.search or sum(t.state == "COMPLETE" for t in stages[s.name]) < len(s.items)
     )
-    trials, attributes = stages[stage.name], ledger.attributes()
+    stage, attributes = next(with_work, plan.stages[-1]), ledger.attributes()
     state, reason = attributes.get("ending") or ("stopped", "Its driver was lost.")
     if running:
         state, reason = "running", None
     else:
-        trials = [trial if trial.finished else replace(trial, state="PAUSED") for trial in trials]
+        stages = {
+            name: [t if t.finished else replace(t, state="PAUSED") for t in trials] for name, trials in stages.items()
+        }
     others = [trial for name, records in stages.items() if name != stage.name for trial in records]
-    return Status(plan, stage, trials, state, reason, attributes.get("run/parent"), other_trials=others)
+    return Status(
+        plan,
+        stage,
+        stages[stage.name],
+        state,
+        reason,
+        attributes.get("run/parent"),
+        other_trials=others,
+        wall_seconds=attributes.get("wall_seconds", 0),
+        trial_seconds=sum(map(ledger.seconds, plan.stages)),
+        completed={stage.name: ledger.completed(stage) for stage in plan.stages},
+    )
 
 
 def read_status(workspace: Workspace, name: str) -> Status:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from posesweep.experiments.pose_transfer import DEMO_DATA, config_of, demo_data
+from posesweep.experiments.built_in import DEMO_DATA, demo_data
+from posesweep.experiments.pose_transfer import config_of
 from posesweep.experiments.spec import load_source, parse_spec
 from posesweep.model.training.pose_transfer import PoseTransferConfig
 from posesweep.platform.workspace import Workspace

@@ -29,6 +29,7 @@ def _add(name: str, summary: str) -> None:
 
 _add("step", "A training step of the market preset, beside the paper's equations in plain PyTorch.")
 _add("sweep", "16 short real trials, beside Ray's documented recipe.")
+_add("search", "The default search, beside random search and Ray's OptunaSearch with ASHA, on recorded curves.")
 _add("generate", "Images a second, beside an eager float32 loop.")
 _add("reid", "Re-ID training images a second, beside a stock DataLoader and float32 loop.")
 _add("metrics", "SSIM and Mask-SSIM over the test pairs, beside a per-image scikit-image loop.")

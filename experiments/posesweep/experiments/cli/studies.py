@@ -70,7 +70,9 @@ def sweep(
     spec: SpecName,
     overrides: Overrides = None,
     local: Annotated[bool, typer.Option("--local", help="For a table: in this process, without Ray.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and show sample trials.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the spec; show sample trials and the cost.")
+    ] = False,
     workspace: WorkspaceFolder = None,
     address: Address = None,
     as_json: Json = False,
@@ -142,6 +144,20 @@ def logs(
             terminal.show({"name": name, "lines": "".join(pieces).splitlines()}, str)
         for piece in pieces:
             print(piece, end="", file=terminal.stdout, flush=True)
+
+
+@app.command()
+def report(
+    name: StudyName,
+    out: Annotated[Path | None, typer.Option(help="A file for a copy of the page.")] = None,
+    workspace: WorkspaceFolder = None,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Write what a study found as one HTML page, and attach it to its MLflow run."""
+    from posesweep.experiments import api
+
+    fields_command(lambda: api.report(name, out=out, workspace=workspace, address=address), as_json)
 
 
 @app.command()

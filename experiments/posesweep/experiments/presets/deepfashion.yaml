@@ -26,12 +26,14 @@ search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style]}
     generator.kernels: {type: kernel_schedule, levels: 4, sizes: [3, 5, 7], non_increasing: true}
+  prior: {loss.weights: {l1: 20, adversarial: 15, perceptual: 5, style: 80}, generator.kernels: [7, 5, 3, 3]}
+  prior_name: the paper's setting
   enqueue:
-    # The paper's Table 1, its best row first.
-    - {loss.weights: {l1: 20, adversarial: 15, perceptual: 5, style: 80}, generator.kernels: [7, 5, 3, 3]}
+    # The other rows of the paper's Table 1.
     - {loss.weights: {l1: 20, adversarial: 20, perceptual: 20, style: 60}, generator.kernels: [7, 5, 3, 3]}
     - {loss.weights: {l1: 20, adversarial: 10, perceptual: 10, style: 80}, generator.kernels: [7, 5, 3, 3]}
     - {loss.weights: {l1: 10, adversarial: 15, perceptual: 15, style: 80}, generator.kernels: [7, 5, 3, 3]}
     - {loss.weights: {l1: 30, adversarial: 20, perceptual: 10, style: 60}, generator.kernels: [7, 5, 3, 3]}
-  sampler: {name: tpe, startup_trials: 20}
-  pruner: {name: halving, warmup_steps: 10000, reduction_factor: 3}  # Rungs at 10,000, 30,000 and 90,000 steps.
+  sampler: {name: auto, startup_trials: 20}
+  pruner: {name: halving, warmup_steps: 20000, reduction_factor: 3}  # Rungs at 20,000 and 60,000 steps.
+  confirm: {best: 3, seeds: 3, test: {pairs: null}}

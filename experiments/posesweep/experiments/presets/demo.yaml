@@ -16,21 +16,20 @@ loss:
   terms:
     style: {layer: layer2}
 validation:
-  every: 300
+  every: 100
   pairs: 64
   size: [64, 32]
   distance: {name: feature_distance, network: resnet50.a1_in1k}
 
 resources: {cpus: 1}
 
-trials: 8
+trials: 9
 search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style]}
     generator.kernels: {type: kernel_schedule, levels: 3, sizes: [3, 5, 7], non_increasing: true}
-  enqueue:
-    # The paper's Market-1501 weights, and the first three of its kernels.
-    - loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}
-      generator.kernels: [7, 5, 3]
-  sampler: {name: tpe, startup_trials: 5}
-  pruner: {name: median, startup_trials: 3}
+  # The paper's Market-1501 weights, and the first three of its kernels.
+  prior: {loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}, generator.kernels: [7, 5, 3]}
+  prior_name: the paper's setting
+  pruner: {name: halving, warmup_steps: 200}
+  confirm: {best: 2, seeds: 2, test: {pairs: 64}}

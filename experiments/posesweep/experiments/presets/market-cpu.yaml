@@ -22,14 +22,12 @@ validation:
 
 resources: {cpus: 1}
 
-trials: 10
+trials: 12
 search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style]}
     generator.kernels: {type: kernel_schedule, levels: 4, sizes: [3, 5, 7], non_increasing: true}
-  enqueue:
-    # The paper's setting.
-    - loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}
-      generator.kernels: [7, 5, 3, 3]
-  sampler: {name: tpe, startup_trials: 6}
-  pruner: {name: median, startup_trials: 3, warmup_steps: 1500}
+  prior: {loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}, generator.kernels: [7, 5, 3, 3]}
+  prior_name: the paper's setting
+  pruner: {name: halving, warmup_steps: 750}
+  confirm: {best: 2, seeds: 2, test: {pairs: 1000}}

@@ -26,6 +26,5 @@ trials: 20
 search:
   space:
     optimizer.learning_rate: {type: float, low: 5e-5, high: 1e-3, log: true}
-  enqueue:
-    - optimizer.learning_rate: 2e-4
-  pruner: {name: halving, warmup_steps: 5000}
+  prior: {optimizer.learning_rate: 2e-4}
+  pruner: {name: halving, warmup_steps: 10000}

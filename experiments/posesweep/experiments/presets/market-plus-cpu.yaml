@@ -28,7 +28,7 @@ trials: 10
 search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style], bounds: {adversarial: [0, 0.2]}}
-  enqueue:
-    - loss.weights: {l1: 20, adversarial: 1, perceptual: 30, style: 0}
-  sampler: {name: tpe, startup_trials: 6}
-  pruner: {name: median, startup_trials: 3, warmup_steps: 1000}
+  prior: {loss.weights: {l1: 20, adversarial: 1, perceptual: 30, style: 0}}
+  prior_name: the preset's weights
+  pruner: {name: halving, warmup_steps: 500}
+  confirm: {best: 2, seeds: 2, test: {pairs: 1000}}

@@ -27,6 +27,5 @@ search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style], bounds: {adversarial: [0, 0.2]}}
     optimizer.learning_rate: {type: float, low: 3e-4, high: 4e-3, log: true}
-  enqueue:
-    - {loss.weights: {l1: 20, adversarial: 1, perceptual: 30, style: 0}, optimizer.learning_rate: 2e-3}
+  prior: {loss.weights: {l1: 20, adversarial: 1, perceptual: 30, style: 0}, optimizer.learning_rate: 2e-3}
   pruner: {name: halving, warmup_steps: 2000}

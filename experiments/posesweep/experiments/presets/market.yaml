@@ -18,20 +18,28 @@ validation:
   pairs: 1000
   distance: {name: lpips}  # What the sweep minimises.
 
-resources: {workers: 1, cpus: 1, gpus: 1}  # Per worker. gpus: 0.25 puts four trials on a GPU.
+# Per worker; gpus: 0.25 puts four trials on a GPU. A sweep runs as many trials at once as fit. Beyond about 16, a tenth
+# of the trials, many are chosen before any result can guide them: set `concurrent` if GPU hours matter more than days.
+resources: {workers: 1, cpus: 1, gpus: 1}
 
 # `train` ignores everything below.
+# The search costs about 50 full trainings, and the confirmation 12. `--dry-run` turns that into hours on your GPU.
 trials: 200
 search:
   space:
     loss.weights: {type: simplex, names: [l1, adversarial, perceptual, style]}
     generator.kernels: {type: kernel_schedule, levels: 4, sizes: [3, 5, 7], non_increasing: true}
+  prior: {loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}, generator.kernels: [7, 5, 3, 3]}
+  prior_name: the paper's setting
   enqueue:
-    # The paper's Table 1, its best row first.
-    - {loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}, generator.kernels: [7, 5, 3, 3]}
+    # The other rows of the paper's Table 1.
     - {loss.weights: {l1: 20, adversarial: 20, perceptual: 20, style: 60}, generator.kernels: [7, 5, 3, 3]}
     - {loss.weights: {l1: 20, adversarial: 10, perceptual: 10, style: 80}, generator.kernels: [7, 5, 3, 3]}
     - {loss.weights: {l1: 15, adversarial: 10, perceptual: 5, style: 100}, generator.kernels: [7, 5, 3, 3]}
     - {loss.weights: {l1: 5, adversarial: 10, perceptual: 10, style: 100}, generator.kernels: [7, 5, 3, 3]}
-  sampler: {name: tpe, startup_trials: 20}
-  pruner: {name: halving, warmup_steps: 5000, reduction_factor: 3}  # Rungs at 5,000, 15,000 and 45,000 steps.
+  sampler: {name: auto, startup_trials: 20}
+  # A trial has the paper's whole schedule, so the winner needs no longer run. All 200 get 10,000 steps, the best third
+  # 30,000, and a third of those finish. A first rung before a tenth of the schedule would rank mostly noise.
+  pruner: {name: halving, warmup_steps: 10000, reduction_factor: 3}
+  confirm: {best: 3, seeds: 3, test: {pairs: null}}  # All 12,000 test pairs.
+  max_device_hours: null  # A cap in GPU hours. `max_hours` caps the wall time.

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from posesweep.experiments.built_in import LOCATION_KEYS
 from posesweep.experiments.generator_specs import generator_config, generator_spec, generator_values, within
 from posesweep.experiments.inputs import located_grid
-from posesweep.experiments.pose_transfer import LOCATION_KEYS, Fetch
 from posesweep.experiments.reid.spec import Arm, ReidSpec
 from posesweep.experiments.runs import find_checkpoint
 from posesweep.experiments.validation import validated
 from posesweep.model.config import absolute
+from posesweep.model.context import Fetch
 from posesweep.model.networks.weights import Weights
 from posesweep.platform.dotted import assign, flatten
 from posesweep.platform.errors import UsageError

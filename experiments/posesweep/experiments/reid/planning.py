@@ -6,13 +6,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from posesweep.experiments.built_in import LOCATION_KEYS
 from posesweep.experiments.generator_specs import generator_config
 from posesweep.experiments.grids import Locate, Planner, Work, checkpoint_of, content_hash
-from posesweep.experiments.pose_transfer import LOCATION_KEYS, Fetch
 from posesweep.experiments.reid import inputs
 from posesweep.experiments.reid.reports import write_reports
 from posesweep.experiments.reid.spec import Arm, ReidSpec
 from posesweep.experiments.spec import BUILT_IN_TASKS, POSE_TRANSFER
+from posesweep.model.context import Fetch
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.generation.trained import generator_settings
 from posesweep.model.metrics.validation import validation_triples
@@ -24,7 +25,7 @@ from posesweep.reid.images import ordered_files, refuse_leaks
 from posesweep.reid.task import query_and_gallery
 
 _TASKS = {
-    "generators": BUILT_IN_TASKS[POSE_TRANSFER],
+    "generators": BUILT_IN_TASKS[POSE_TRANSFER].function,
     "images": "posesweep.reid.images:run",
     "cells": "posesweep.reid.task:run",
 }

@@ -35,7 +35,7 @@ def plan_work(spec: TableSpec, fetch: Fetch, locate: Locate) -> Work:
     stages = [
         Stage(
             name="generators",
-            task=BUILT_IN_TASKS[POSE_TRANSFER],
+            task=BUILT_IN_TASKS[POSE_TRANSFER].function,
             resources=spec.resources,
             locations=locations,
             **shared,

@@ -3,13 +3,10 @@
 import logging
 import threading
 from contextlib import nullcontext
-from copy import deepcopy
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt, ValidationError
 from torch import Tensor, nn
@@ -18,8 +15,8 @@ from torch.nn.utils import fuse_conv_bn_eval
 from posesweep.model.config import Config
 from posesweep.model.data.batches import Batch, Loader
 from posesweep.model.data.prepared import People, PreparedData
-from posesweep.model.data.skeleton import JOINT_COUNT
 from posesweep.model.errors import InputError
+from posesweep.model.networks.cost import generator_flop, parameter_count
 from posesweep.model.networks.layers import ChannelSeparatedConvolution, DoublingConvolution, Norm
 from posesweep.model.networks.registry import AnyGenerator
 from posesweep.model.precision import exact_convolutions
@@ -78,12 +75,12 @@ class TrainedGenerator:
         with torch.random.fork_rng([]):
             self.network = settings.generator.build(settings.norm)
         self.document = load_networks(checkpoint, {"generator": self.network})
-        self._parameters = sum(parameter.numel() for parameter in self.network.parameters())
+        self._parameters = parameter_count(self.network)
         self.network.eval()
-        self._built_in = ":" not in settings.generator.name
-        if self._built_in:  # Of another's layers and state, nothing can be assumed.
+        built_in = ":" not in settings.generator.name
+        if built_in:  # Of another's layers and state, nothing can be assumed.
             _fold_batch_norms(self.network)
-        self.concurrent = self._built_in and device.type == "cpu"
+        self.concurrent = built_in and device.type == "cpu"
         """Whether several threads run it at once. Otherwise they take turns."""
         self.network.to(device).to(memory_format=torch.channels_last)
         height, width = self.document["data"].get("size", settings.size)
@@ -110,15 +107,6 @@ class TrainedGenerator:
         return images
 
     def cost(self) -> dict[str, Any]:
-        """Its parameters, and the floating-point operations of its convolutions and products for one image."""
-        from torch.utils.flop_counter import FlopCounterMode
-
-        images = np.zeros((1, *self.frame, 3), np.uint8)
-        nobody = People(images, images[..., 0], np.zeros((1, JOINT_COUNT, 2), np.float32))
-        network, loader = self.network, self.loader(nobody)
-        if self._built_in:  # On a CPU, some layers take a quicker form that multiplies zeros too.
-            network, loader = deepcopy(network).to("meta"), replace(loader, device=torch.device("meta"))
-        batch = loader.batch(np.zeros((1, 2), int))
-        with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            network(batch)
-        return {"parameters": self._parameters, "flop": counter.get_total_flops()}
+        """Its parameters, and the floating-point operations for one image."""
+        flop = generator_flop(self.network, self.settings.generator, self.settings.size, self.device)
+        return {"parameters": self._parameters, "flop": flop}

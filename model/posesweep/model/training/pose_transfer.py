@@ -1,6 +1,7 @@
 """The pose-transfer task: a generator and a discriminator, trained by the paper's Algorithm 1."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from posesweep.model.errors import InputError
 from posesweep.model.losses.config import LossConfig
 from posesweep.model.losses.terms import Term, TermTools, discriminator_loss, gradient_norm
 from posesweep.model.metrics.validation import ValidationConfig, Validator
+from posesweep.model.networks.cost import COST_METRICS, generator_flop, parameter_count
 from posesweep.model.networks.discriminator import ResidualDiscriminatorConfig
 from posesweep.model.networks.dsat import DsatConfig
 from posesweep.model.networks.features import FeatureNetwork, load_features
@@ -67,6 +69,10 @@ class PoseTransferConfig(LoopConfig):
 
     def rate_factor(self, step: int) -> float:
         return min(1.0, (self.steps - step) / max(1.0, (1 - self.decay_from) * self.steps))
+
+    def metrics(self) -> list[str]:
+        """What a sweep can optimise, its default first."""
+        return [*self.validation.metrics(), *COST_METRICS]
 
     def networks(self) -> list[str]:
         """The pretrained networks that a run needs."""
@@ -159,10 +165,15 @@ class GanLearner(Gan):
         descend(losses["total"], self.optimizers["generator"])  # Eq. 20
         return {f"loss/{name}": loss for name, loss in losses.items()}
 
+    @cached_property
+    def _cost(self) -> dict[str, float]:
+        flop = generator_flop(self.generator, self.config.generator, self.config.size, self.device)
+        return dict(zip(COST_METRICS, (parameter_count(self.generator), flop / 1e9), strict=True))
+
     @torch.no_grad()
     def validate(self) -> tuple[dict[str, float], Image]:
         self.generator.eval()
-        metrics = self.validator.score(self.generator)
+        metrics = self.validator.score(self.generator) | self._cost
         shown = self.loader.batch(self.validator.triples[:12, :2])
         sheet = sample_sheet(shown, self.generator(shown))
         self.generator.train()

@@ -9,7 +9,8 @@ from typing import Any
 from posesweep.platform.execution.cluster import Cluster
 from posesweep.platform.execution.messages import Assignment, Claim, Outcome, Progress, TicketEnded
 from posesweep.platform.plan import Plan, State, TrialRecord, ranked
-from posesweep.platform.search.ledger import StageLedger
+from posesweep.platform.search.halving import is_resting
+from posesweep.platform.search.stage_ledger import StageLedger, Verdict
 from posesweep.platform.storage.checkpoints import Checkpoints
 from posesweep.platform.storage.folder import Stored
 
@@ -23,8 +24,9 @@ _FALSE_STARTS = 20
 class _Attempt:
     key: str
     nodes: frozenset[str]
+    counted_until: float
     started: bool = False
-    pruned: bool = False
+    verdict: Verdict = "continue"
 
 
 class Dispatcher:
@@ -61,6 +63,8 @@ class Dispatcher:
     def answer(self, message: Claim | Progress | Outcome | TicketEnded) -> Any:
         if isinstance(message, Claim):
             return self._claim(message.ticket)
+        if not isinstance(message, Progress):
+            self.count_time()
         ticket = message.progress.ticket if isinstance(message, Outcome) else message.ticket
         attempt = self._attempts.get(ticket)
         if attempt is None:  # It never had a trial, or another of its workers has ended that already.
@@ -69,14 +73,14 @@ class Dispatcher:
             return isinstance(message, Progress)
         if isinstance(message, Progress):
             self._progress(attempt, message)
-            return self.stopping or attempt.pruned
+            return self.stopping or attempt.verdict != "continue"
         del self._attempts[ticket]
         if isinstance(message, TicketEnded):
             return self._lost(attempt, message.reason)
         record = self._absorb(attempt, message.progress)
         if message.kind == "storage":
             return self._storage_failed(record, message.reason)
-        self._ended(record, message, attempt.pruned)
+        self._ended(record, message, attempt.verdict)
         return 0
 
     def abandon(self) -> None:
@@ -84,13 +88,26 @@ class Dispatcher:
         while self._attempts:
             self._track(self.ledger.pause(self.ledger.records[self._attempts.popitem()[1].key]))
 
+    def close(self) -> None:
+        """At the end of a search, the trials that still wait for a promotion are pruned."""
+        for record in list(filter(is_resting, self.ledger.records.values())):
+            self._finish(record, "PRUNED")
+
+    def count_time(self) -> None:
+        now = time.monotonic()
+        for attempt in self._attempts.values():
+            seconds, attempt.counted_until = now - attempt.counted_until, now
+            record = self.ledger.records[attempt.key]
+            self.ledger.records[attempt.key] = replace(record, seconds=record.seconds + seconds)
+            self.ledger.budget.trial_seconds += seconds
+
     def _claim(self, ticket: str) -> Assignment | None:
         self._claimed.add(ticket)
         self._false_starts = 0
         if self.stopping or not self.ledger.waiting:
             return None
         record = self.ledger.claim(self._code_version)
-        self._attempts[ticket] = _Attempt(record.key, frozenset(self.nodes))
+        self._attempts[ticket] = _Attempt(record.key, frozenset(self.nodes), time.monotonic())
         self._track(record)
         which = f"{record.number} ({record.label})" if record.label else record.number
         logger.info("Trial %s %s.", which, "continues" if record.step else "starts")
@@ -131,7 +148,9 @@ class Dispatcher:
         before, record = self.ledger.records[attempt.key], self._absorb(attempt, progress)
         committed = record.segments > before.segments
         if progress.judge:
-            attempt.pruned |= self.ledger.should_prune(record, *progress.judge)
+            verdict = self.ledger.judge(record, *progress.judge)
+            attempt.verdict = verdict if attempt.verdict == "continue" else attempt.verdict
+            record = self.ledger.records[attempt.key]
         moved = committed or record.checkpoint != before.checkpoint
         if moved or time.time() - record.updated > _STORE_SECONDS:
             record = self.ledger.store(record)
@@ -153,19 +172,19 @@ class Dispatcher:
         if self._false_starts >= _FALSE_STARTS:
             self.halt = f"Workers fail before they can take a trial; `posesweep doctor` checks each node. {reason}"
 
-    def _ended(self, record: TrialRecord, outcome: Outcome, pruned: bool) -> None:
+    def _ended(self, record: TrialRecord, outcome: Outcome, verdict: Verdict) -> None:
         if outcome.kind == "failed":
             self._finish(record, "FAILED", outcome.reason)
-        elif outcome.kind == "stopped" and pruned:
+        elif outcome.kind == "stopped" and verdict == "prune":
             self._finish(record, "PRUNED")
         elif outcome.kind == "stopped":
             logger.info("Trial %d paused at step %d.", record.number, record.step)
             self._track(self.ledger.pause(record))
-        elif self._objective and record.value is None:
+        elif self.stage.search and (
+            missing := [name for name in self.stage.search.signs if name not in record.metrics]
+        ):
             logged = ", ".join(record.metrics) or "nothing"
-            self._finish(
-                record, "FAILED", f"The task never logged the objective {self._objective}; it logged {logged}."
-            )
+            self._finish(record, "FAILED", f"The task never logged the objective {missing[0]}; it logged {logged}.")
         else:
             self._finish(replace(record, step=max(record.step, record.total_steps)), "COMPLETE")
 
@@ -203,7 +222,7 @@ class Dispatcher:
         keep = {finished.key: 2 if finished.state == "FAILED" else 1}  # A failed item runs again on resume.
         if self.stage.search:
             candidates = [*self._kept, finished]
-            self._kept = ranked(self.stage.search, candidates)[: self._plan.storage.keep_best]
+            self._kept = ranked(self.stage.search, candidates)[: self._plan.kept_trials]
             keep = {record.key: int(record in self._kept) for record in candidates}
             keep = {key: count for key, count in keep.items() if count == 0 or key == finished.key}
         for key, count in keep.items():

@@ -1,5 +1,7 @@
 """The types of a search space. Each turns Optuna's variables into a config value, and a known value back."""
 
+import itertools
+import json
 import math
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -10,6 +12,9 @@ from posesweep.platform.config import Settings
 
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
+
+MAX_GRID_VALUES = 100_000
+_DISCRETE_SPAN = 0.7  # Discrete values lie at the ends of their range more often than continuous ones do.
 
 
 class _Range(Settings):
@@ -35,9 +40,32 @@ class _Range(Settings):
             raise ValueError(f"{value!r} is not between {self.low} and {self.high}")
         return {key: value}
 
+    def quantities(self, key: str, value: Any) -> dict[str, Any]:
+        """A value as the numbers or labels that a reader thinks in, whatever Optuna's variables are."""
+        return {key: value}
+
+    def coordinates(self, value: Any) -> list[float]:
+        """Numbers of about 0 to 1, which are near each other where values are alike."""
+        low, at, high = map(math.log if self.log else float, (self.low, value, self.high))
+        return [(at - low) / (high - low or 1)]
+
+    def _spread(self, points: int) -> list[float]:
+        shares = [position / (points - 1) for position in range(points)]
+        if self.log:
+            return [self.low * (self.high / self.low) ** share for share in shares]
+        return [self.low + (self.high - self.low) * share for share in shares]
+
 
 class FloatRange(_Range):
     type: Literal["float"]
+
+    def count(self) -> float:
+        """How many different values it can give."""
+        return 1 if self.low == self.high else math.inf
+
+    def grid(self, points: int) -> list[Any]:
+        """The grid sampler's values: all of them if there are few, and otherwise `points` along each edge."""
+        return sorted({min(max(float(f"{value:.6g}"), self.low), self.high) for value in self._spread(points)})
 
     def suggest(self, trial: "BaseTrial", key: str) -> float:
         return trial.suggest_float(key, self.low, self.high, log=self.log)
@@ -54,6 +82,14 @@ class IntRange(_Range):
         if (self.high - self.low) % self.step or (self.log and self.step != 1):
             raise ValueError("step must divide high - low, and be 1 in a log range")
         return self
+
+    def count(self) -> float:
+        return (self.high - self.low) // self.step + 1
+
+    def grid(self, points: int) -> list[Any]:
+        if self.count() <= points:
+            return list(range(self.low, self.high + 1, self.step))
+        return sorted({self.low + round((value - self.low) / self.step) * self.step for value in self._spread(points)})
 
     def examples(self) -> list[Any]:
         return [self.low, min(self.low + self.step, self.high), self.high]
@@ -78,6 +114,18 @@ class Choice(Settings):
 
     def examples(self) -> list[Any]:
         return self.values
+
+    def count(self) -> float:
+        return len(self.grid(0))
+
+    def grid(self, points: int) -> list[Any]:
+        return list({json.dumps(value, sort_keys=True): value for value in self.values}.values())
+
+    def quantities(self, key: str, value: Any) -> dict[str, Any]:
+        return {key: value if isinstance(value, str) else json.dumps(value)}
+
+    def coordinates(self, value: Any) -> list[float]:
+        return [_DISCRETE_SPAN * (option == value) for option in self.values]
 
     def encode(self, key: str, value: Any) -> dict[str, Any]:
         if value not in self.values:
@@ -136,6 +184,27 @@ class Simplex(Settings):
     def examples(self) -> list[Any]:
         return [self.decode([0.5] * (len(self.names) - 1))]
 
+    def count(self) -> float:
+        return math.inf if sum(low < high for low, high in self._bounds()) > 1 else 1
+
+    def grid(self, points: int) -> list[Any]:
+        """An even lattice on what the lower bounds leave, without the points that pass an upper bound."""
+        lows, highs = zip(*self._bounds(), strict=True)
+        _check_grid(math.comb(len(lows) + points - 2, points - 1))
+        portion, lattice = (1 - math.fsum(lows)) / (points - 1), {}
+        for receivers in itertools.combinations_with_replacement(range(len(lows)), points - 1):
+            weights = tuple(low + portion * receivers.count(position) for position, low in enumerate(lows))
+            if all(weight <= high + 1e-9 for weight, high in zip(weights, highs, strict=True)):
+                lattice[weights] = dict(zip(self.names, weights, strict=True))
+        return list(lattice.values()) or self.examples()
+
+    def quantities(self, key: str, value: Any) -> dict[str, Any]:
+        return {f"{key}.{name}": value[name] / sum(value.values()) for name in self.names}
+
+    def coordinates(self, value: Any) -> list[float]:
+        spans = zip(self.names, self._bounds(), strict=True)
+        return [math.sqrt(2) * (value[name] - low) / (high - low or 1) for name, (low, high) in spans]
+
     def encode(self, key: str, value: Any) -> dict[str, Any]:
         if not isinstance(value, dict) or value.keys() != set(self.names):
             raise ValueError(f"give a weight for each of {', '.join(self.names)}")
@@ -145,7 +214,7 @@ class Simplex(Settings):
             raise ValueError("weights must be numbers, none negative and not all zero")
         weights = [value[name] / sum(value.values()) for name in self.names]
         for name, weight, (low, high) in zip(self.names, weights, self._bounds(), strict=True):
-            if not low - 1e-9 <= weight <= high + 1e-9:
+            if not low - 1e-5 <= weight <= high + 1e-5:  # Decoded weights are rounded.
                 raise ValueError(f"{name} is {weight:.4g} of the sum, outside its bounds [{low:g}, {high:g}]")
         units = {}
         for position, name in enumerate(self.names[:-1]):
@@ -188,6 +257,22 @@ class KernelSchedule(Settings):
     def examples(self) -> list[Any]:
         return [[size] * self.levels for size in self.sizes]
 
+    def count(self) -> float:
+        sizes = len(self.sizes)
+        return math.comb(sizes + self.levels - 1, self.levels) if self.non_increasing else sizes**self.levels
+
+    def grid(self, points: int) -> list[Any]:
+        _check_grid(self.count())
+        if self.non_increasing:
+            return list(map(list, itertools.combinations_with_replacement(self.sizes[::-1], self.levels)))
+        return list(map(list, itertools.product(self.sizes, repeat=self.levels)))
+
+    def quantities(self, key: str, value: Any) -> dict[str, Any]:
+        return {f"{key} level {level}": size for level, size in enumerate(value, 1)}
+
+    def coordinates(self, value: Any) -> list[float]:
+        return [_DISCRETE_SPAN * self.sizes.index(size) / (len(self.sizes) - 1 or 1) for size in value]
+
     def encode(self, key: str, value: Any) -> dict[str, Any]:
         if not isinstance(value, list) or len(value) != self.levels:
             raise ValueError(f"give a list of {self.levels} sizes")
@@ -198,6 +283,11 @@ class KernelSchedule(Settings):
                 raise ValueError(f"level {level + 1} of {value} must be one of {list(edges)}")
             units[f"{key}/{level + 1}"] = sum(edges[size]) / 2
         return units
+
+
+def _check_grid(count: float) -> None:
+    if count > MAX_GRID_VALUES:
+        raise ValueError(f"its grid would have {count:,} values, and the limit is {MAX_GRID_VALUES:,}")
 
 
 @cache

@@ -12,7 +12,7 @@ import posesweep
 from posesweep.platform.errors import UsageError
 
 MAX_CODE_BYTES = 50 * 2**20
-_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml", ".txt")
+_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml", ".txt", ".html")
 
 
 def product_code() -> dict[str, Path]:

@@ -12,6 +12,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 
 from posesweep.platform.dotted import flatten
 from posesweep.platform.plan import Plan, TrialRecord
+from posesweep.platform.search.config import CHANGEABLE
 from posesweep.platform.search.ledger import Ledger
 from posesweep.platform.secrets import MASK, is_secret, redact
 from posesweep.platform.status import Status
@@ -108,13 +109,12 @@ class Mirror:
             for name, scores in self._plan.baselines.items()
             for metric, value in scores.items()
         ]
-        if status and status.ranking:
-            best = status.ranking[0]
+        if status and (best := status.winner):
             tags |= {"best_trial": str(best.number), "best_params": json.dumps(best.params)}
             moment = int(max(trial.updated for trial in status.trials if trial.finished) * 1000)
             points.append(Metric("best_objective", best.value or 0.0, moment, sum(t.finished for t in status.trials)))
         search = self._plan.stages[0].search
-        params = flatten({"search": search.model_dump(mode="json", exclude={"max_failures"})}) if search else {}
+        params = flatten({"search": search.model_dump(mode="json", exclude=CHANGEABLE)}) if search else {}
         self._client.log_batch(run.id, points, _params(params) if run.state is None else [], _tags(tags))
         for file in [*self._files.glob("*.yaml"), *self._files.glob("results/*")] if status else ():
             self._client.log_artifact(run.id, str(file))

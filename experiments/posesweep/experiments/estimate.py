@@ -1,0 +1,143 @@
+"""What a sweep will cost: a few timed steps, and its search simulated at that pace."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from posesweep.experiments.inputs import Inputs
+from posesweep.experiments.sweep_stages import TEST
+from posesweep.experiments.timing import Timing, TimingError, time_task
+from posesweep.platform.config import Resources
+from posesweep.platform.dotted import assign
+from posesweep.platform.execution.cluster import trials_that_fit
+from posesweep.platform.plan import Stage, digest
+from posesweep.platform.search.config import PrunerConfig, SamplerConfig
+from posesweep.platform.search.simulation import Course, Simulated, simulate
+from posesweep.platform.storage.node_cache import fetch
+
+logger = logging.getLogger(__name__)
+
+_TIMED_CONFIGS, _TIMED_STEPS = 3, 20
+_SIMULATED_TRIALS, _SIMULATED_REPORTS = 200, 50
+_SERVICE_SECONDS = 15  # To start Ray and MLflow, and to write the report.
+_SERVICE_BYTES = 12e6  # An empty MLflow store, and the report in the study and in its run.
+_LUCK = 0.5  # How far early scores scatter, against the differences between settings.
+
+
+def estimate(inputs: Inputs, stages: list[Stage], points: list[dict[str, Any]]) -> dict[str, Any]:
+    resources = stages[0].resources
+    node: dict[str, float] = {"CPU": os.cpu_count() or 1, "GPU": _gpus() if resources.gpus else 0}
+    if resources.gpus and not node["GPU"]:
+        return {"basis": "No cost is estimated: the spec asks for a GPU, and this machine has none to time it on."}
+    began, concurrent = time.monotonic(), resources.concurrent or max(1, trials_that_fit([node], resources))
+    inputs = inputs.measured(fetch)
+    preparation = time.monotonic() - began
+    logger.info("Timing a few steps.")
+    try:
+        pace = _Pace(inputs, stages, points[:_TIMED_CONFIGS])
+    except TimingError as error:
+        return {"basis": f"No cost is estimated: {error}."}
+    cases = {
+        name: _case(stages, pace, concurrent, preparation, name == "worst_case") for name in ("expected", "worst_case")
+    }
+    basis = (
+        f"From {pace.step(worst=False):.3g} s a step on this machine. The worst case stops no trial early, and has the "
+        "slowest pace that was timed. For a cluster of such devices, give resources.concurrent."
+    )
+    if resources.workers > 1:
+        basis += f" One worker was timed; {resources.workers} are taken to be {resources.workers} times as fast."
+    device = "GPU" if resources.gpus else "core"
+    return cases | {"device": device, "concurrent": concurrent, "seconds_per_step": pace.step(False), "basis": basis}
+
+
+def _gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+class _Pace:
+    """The first timing is of a cold process, and has the reports. The others find caches full, as trials do."""
+
+    def __init__(self, inputs: Inputs, stages: list[Stage], points: list[dict[str, Any]]) -> None:
+        spec, search = inputs.spec, stages[0].search
+        assert search
+        self.resources: Resources = stages[0].resources
+        configs, objective = [assign(spec.values, point) for point in points], str(search.objective)
+        self.test_reports = 0.0
+        if spec.is_built_in:
+            validation = spec.values["validation"]
+            configs.insert(0, assign(configs[0], {"validation.every": _TIMED_STEPS // 2}))
+            self.cold, *self.warm = time_task(spec.task, configs, objective, self.resources, _TIMED_STEPS, 600, 1800)
+            self.every: int | None = validation["every"]
+            if stages[-1].name == TEST:  # It also scores the floors, and nothing is cached: about four reports a pair.
+                self.test_reports = 4 * (stages[-1].config["pairs"] or 12_000) / validation["pairs"]
+        else:
+            self.warm = time_task(spec.task, [configs[0], *configs], objective, self.resources, 10**9, 3, 120)
+            self.cold = self.warm.pop(0)
+            self.every = self.cold.first_report
+        self.total_steps = round(fmean(timing.total_steps for timing in self.warm))
+
+    def step(self, worst: bool) -> float:
+        steps = [timing.step / self.resources.workers for timing in self.warm]
+        return max(*steps, self.cold.step / self.resources.workers) if worst else fmean(steps)
+
+    def largest(self, name: str) -> float:
+        timings: list[Timing] = [self.cold, *self.warm]
+        return max(getattr(timing, name) for timing in timings)
+
+    @property
+    def reports(self) -> int:
+        return math.ceil(self.total_steps / (self.every or self.total_steps))
+
+    def course(self, params: Mapping[str, Any], worst: bool) -> Course:
+        every = (self.every or self.total_steps) * math.ceil(self.reports / _SIMULATED_REPORTS)
+        steps = [*range(every, self.total_steps, every), self.total_steps]
+        random = np.random.default_rng(int(digest(params), 16))
+        seconds = (self.total_steps * self.step(worst) + self.reports * self.cold.report) / len(steps)
+        # A launch's first report finds nothing cached, and takes about twice as long.
+        launch = fmean(timing.launch for timing in self.warm) + self.cold.report
+        return Course(steps, (random.normal() + random.normal(0, _LUCK, len(steps))).tolist(), seconds, launch)
+
+
+def _simulated(stage: Stage, pace: _Pace, concurrent: int, worst: bool) -> Simulated:
+    assert stage.search
+    plain: dict[str, Any] = {"sampler": SamplerConfig(name="random")} | (
+        {"pruner": PrunerConfig(name="none")} if worst else {}
+    )
+    changes = {"search": stage.search.model_copy(update=plain), "trials": min(stage.trials, _SIMULATED_TRIALS)}
+    return simulate(stage.model_copy(update=changes), lambda params: pace.course(params, worst), concurrent)
+
+
+def _case(stages: list[Stage], pace: _Pace, concurrent: int, preparation: float, worst: bool) -> dict[str, Any]:
+    stage, search = stages[0], stages[0].search
+    assert search
+    run = _simulated(stage, pace, concurrent, worst)
+    # Beyond the simulated trials, the search grows in proportion.
+    more = stage.trials / _SIMULATED_TRIALS - 1 if len(run.trials) == _SIMULATED_TRIALS else 0
+    extra = more * sum(trial.seconds for trial in run.trials)
+    test = pace.test_reports * pace.cold.report
+    processes = min(concurrent, len(run.trials)) + min(concurrent, len(run.confirmations)) + bool(test)
+    busy = run.budget.trial_seconds + extra + test + processes * pace.cold.launch
+    wall = run.budget.wall_seconds + extra / concurrent + test + len(stages) * pace.cold.launch
+    hours = {"device": busy * stage.resources.devices / 3600, "wall": (wall + preparation + _SERVICE_SECONDS) / 3600}
+    caps = {"device": search.max_device_hours or math.inf, "wall": search.max_hours or math.inf}
+    within = min(1, *(caps[kind] / hours[kind] for kind in hours))
+    steps = (run.steps + more * sum(trial.step for trial in run.trials)) * (within if more else 1)
+    checkpoints = 2 * run.most_unfinished * (1 + more * (run.most_unfinished > concurrent)) + len(run.confirmations) / 3
+    images = 2 * pace.cold.image_bytes * pace.reports * steps / pace.total_steps  # In the study, and in MLflow.
+    memory = pace.largest("memory_bytes")
+    return {
+        "steps": round(steps),
+        "device_hours": hours["device"] * within,
+        "wall_hours": hours["wall"] * within,
+        "memory_gb": (memory if worst else pace.cold.memory_bytes) * stage.resources.workers / 1e9,
+        "gpu_memory_gb": pace.largest("gpu_bytes") / 1e9,
+        "disk_gb": (checkpoints * pace.largest("checkpoint_bytes") + images + _SERVICE_BYTES) / 1e9,
+    }
