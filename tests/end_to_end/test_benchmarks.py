@@ -51,3 +51,11 @@ def test_the_generators_benchmark_scores_each_run_once(demo_data, tmp_path):
     assert len(scores) == 3 and all(path.stat().st_mtime_ns == written for path, written in scores.items())
     with pytest.raises(UsageError, match="minutes"):
         bench_generators(["minutes=0", f"data={demo_data}"], Workspace(tmp_path))
+
+
+def test_bench_search_replays_both_sides_on_a_recorded_table(shell):
+    result = shell.json("bench", "search", "tables=[rendered]", "seeds=2", "workers=[8]", "variants=false")
+    table = result["tables"]["rendered"]
+    assert table["surrogate"]["held_out_rmse"] < table["surrogate"]["deviation_between_configurations"]
+    assert result["ratio"] == table["workers_8"]["baselines"]["optuna_asha"]["ratio"]
+    assert result["baseline"]["trainings"] == 32 and table["workers_8"]["ours"][-1]["trainings"] < 34

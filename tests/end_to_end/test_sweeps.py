@@ -134,3 +134,28 @@ print(json.dumps(api.resume("fit", {"trials": 4})))
     result = json.loads(done.stdout)
     assert len(result["trials"]) == 4 and result["best"]["value"] == min(t["value"] for t in result["trials"]) < 1
     assert shell.json("train", result["winner_spec"], "--local")["metrics"]["loss"] == result["best"]["value"]
+
+
+def test_halving_continues_from_checkpoints_and_a_later_sweep_starts_from_its_results(shell):
+    spec = shell.write("toy.yaml", toy_spec(trials=9, steps=36, search={"pruner": {"name": "halving"}}))
+    result = shell.json("sweep", spec)
+    assert_toy_sweep_is_whole(result, mlflow_client(shell.workspace), 9)
+    assert {trial["step"] for trial in result["trials"]} == {4, 12, 36}
+    assert re.search(r"\[trial \d+\] from step (4|12) ", shell.run("logs", "toy"))
+    planned = shell.json("sweep", spec, "name=next", "search.warm_start=toy", "pace=0.01", "--dry-run")
+    assert planned["trials"][0]["params"] == result["best"]["params"]
+    expected, worst = planned["estimate"]["expected"], planned["estimate"]["worst_case"]
+    assert expected["steps"] < worst["steps"] == 9 * 36 and expected["device_hours"] < worst["device_hours"]
+    assert planned["estimate"]["seconds_per_step"] >= 0.01 and not (shell.workspace / "studies" / "next").exists()
+    outside = ["name=next", "search.warm_start=toy", "search.space.x.low=2", "search.space.x.high=3", "--dry-run"]
+    assert "none of the 9 scored trials" in shell.refused("sweep", spec, *outside)
+
+
+def test_a_cap_ends_a_sweep_with_a_winner_and_can_be_raised(shell):
+    search = {"max_device_hours": 16 / 3600, "confirm": {"seed_key": "seed", "best": 1, "seeds": 2}}
+    result = shell.json("sweep", shell.write("toy.yaml", toy_spec(trials=1000, pace=0.05, search=search)))
+    assert result["state"] == "finished" and result["best"] and len(result["trials"]) < 30
+    more = shell.json("resume", "toy", f"trials={len(result['trials']) + 1}", "search.max_device_hours=1")
+    assert len(more["trials"]) == len(result["trials"]) + 1 and more["confirmation"]["winner"]["seeds"] == 2
+    assert more["confirmation"]["reference"] == "the spec's own values"
+    assert more["device_hours"] > result["device_hours"]

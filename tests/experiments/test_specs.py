@@ -11,7 +11,7 @@ from posesweep.experiments.cli import app
 from posesweep.experiments.inputs import checked_spec
 from posesweep.experiments.spec import load_source
 from posesweep.experiments.spec_files import apply_overrides, parse_overrides, preset_names
-from posesweep.platform.search.proposals import first_proposals
+from posesweep.platform.search.simulation import first_proposals
 
 
 @pytest.fixture(autouse=True)
@@ -152,7 +152,7 @@ def test_overrides():
     )
     assert (spec.study.name, spec.config.size, spec.study.tags) == ("007", (64, 16), {"a": "1.10"})
     assert spec.config.loss.weights["l1"] == 0 and list(spec.study.search.space) == ["generator.kernels"]
-    assert spec.study.search.enqueue == [{"generator.kernels": [7, 5, 3]}]
+    assert spec.study.search.prior == {"generator.kernels": [7, 5, 3]}
 
 
 @given(st.lists(st.sampled_from("abc"), min_size=1, max_size=4), st.floats(allow_nan=False) | st.lists(st.integers()))

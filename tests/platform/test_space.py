@@ -8,7 +8,7 @@ from optuna.trial import FixedTrial
 from scipy import stats
 
 from posesweep.platform.search.config import SearchConfig
-from posesweep.platform.search.proposals import first_proposals
+from posesweep.platform.search.simulation import first_proposals
 from posesweep.platform.search.space import KernelSchedule, Simplex
 
 NAMES = ["a", "b", "c", "d"]

@@ -33,7 +33,7 @@ def preview(source: Source, workspace: Workspace | None) -> dict[str, Any]:
     stages = sweep_stages(
         first_stage("sweep", inputs).model_copy(update=changes), inputs.spec if workspace else None, []
     )
-    proposals = first_proposals(stages[0], _SHOWN)
+    proposals = first_proposals(study.search, min(_SHOWN, stages[0].trials), stages[0].earlier)
     elsewhere = {"basis": "To estimate the cost, run this without --address on a machine like the cluster's nodes."}
     return {
         "name": study.name or source.stem,

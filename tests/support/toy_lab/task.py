@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 class Config(BaseModel):
     x: float = 0.5
+    seed: int = 0
     steps: int = 12
     every: int = 4
     pace: float = 0

@@ -38,7 +38,7 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
 
 def figure(data: list[dict[str, Any]], **layout: Any) -> Figure:
     common = {"margin": {"t": 36, "r": 24, "b": 56, "l": 56}, "hovermode": "closest", "font": {"family": "system-ui"}}
-    return {"data": data, "layout": common | {"legend": {"orientation": "h", "y": 1.1}} | layout}
+    return {"data": data, "layout": common | {"legend": {"orientation": "h", "y": 1, "yanchor": "bottom"}} | layout}
 
 
 def dots(trials: Sequence[Scored], x: Sequence[Any], y: Sequence[Any]) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ _LAST_RUNG = 2 / 3  # A later one would save little, and leave few trials comple
 
 def rung_steps(pruner: PrunerConfig, total_steps: int) -> list[int]:
     steps, step = [], pruner.warmup_steps or total_steps / pruner.reduction_factor**_DEFAULT_RUNGS
-    while step <= _LAST_RUNG * total_steps:
+    while 0 < step <= _LAST_RUNG * total_steps:
         steps.append(round(step))
         step *= pruner.reduction_factor
     return steps

@@ -58,7 +58,7 @@ def by_optuna(name: str, cube: UnitCube, observations: Sequence[Observation], ob
             sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=0)
         else:
             sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=0, multivariate=True)
-        storage, directions = _Shown(observations, cube), ["minimize"] * objectives
+        storage, directions = _Shown(observations, cube), [optuna.study.StudyDirection.MINIMIZE] * objectives
         return (
             optuna.create_study(storage=storage, sampler=sampler, directions=directions).ask(cube.distributions).params
         )

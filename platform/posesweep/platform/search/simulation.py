@@ -7,8 +7,9 @@ from typing import Any
 
 import optuna
 
-from posesweep.platform.plan import Stage, TrialRecord, ranked
+from posesweep.platform.plan import Earlier, Stage, TrialRecord, ranked
 from posesweep.platform.search.budget import Budget
+from posesweep.platform.search.config import SearchConfig
 from posesweep.platform.search.confirmation import candidates, confirmation_items, confirmation_stage
 from posesweep.platform.search.halving import is_resting
 from posesweep.platform.search.ledger import Ledger
@@ -60,10 +61,11 @@ def simulate(stage: Stage, courses: Courses, workers: int) -> Simulated:
     return result
 
 
-def first_proposals(stage: Stage, count: int) -> list[dict[str, Any]]:
+def first_proposals(search: SearchConfig, count: int, earlier: Sequence[Earlier] = ()) -> list[dict[str, Any]]:
     """What a search would propose before it has any results."""
+    stage = Stage(name="search", task="", config={}, search=search, trials=count, earlier=list(earlier))
     ledger = StageLedger(Ledger("simulation", optuna.storages.InMemoryStorage()), stage)
-    return [ledger.claim("").params for _ in range(min(count, stage.trials))]
+    return [ledger.claim("").params for _ in range(count)]
 
 
 def _run(ledger: StageLedger, courses: Courses, result: Simulated, objective: str) -> list[TrialRecord]:

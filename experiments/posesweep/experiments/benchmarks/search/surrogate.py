@@ -31,7 +31,9 @@ class Surrogate:
         self.points = list({run["configuration"]: run["params"] for run in table["runs"]}.values())
         self._curves = np.array([np.mean(seeds, axis=0) for seeds in curves.values()])
         # Mixing these keeps the way in which a lucky seed stays lucky along its curve.
-        self._luck = np.array([np.subtract(*seeds) for seeds in curves.values() if len(seeds) == 2]) / np.sqrt(2)
+        self._luck = np.array(
+            [np.subtract(seeds[0], seeds[1]) for seeds in curves.values() if len(seeds) == 2]
+        ) / np.sqrt(2)
         raw = np.array(list(map(self._raw_features, self.points)))
         self._low, self._span = raw.min(axis=0), np.maximum(np.ptp(raw, axis=0), 1e-9)
         self._features, self._kind = (raw - self._low) / self._span, kind
