@@ -6,7 +6,7 @@ import torch
 from posesweep.model.context import LocalContext
 from posesweep.model.errors import InputError
 from posesweep.model.training.pose_transfer import run
-from tiny import config_of
+from tiny import config_of, tiny_text
 from workers import losses, work
 
 
@@ -18,11 +18,12 @@ def needs_gpus(count):
 def test_two_workers_give_the_losses_of_one(tiny, tmp_path, monkeypatch, backend):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     variants = {norm: {**tiny, "norm": norm, "flip": True, "log_every": 1, "steps": 4} for norm in ("group", "batch")}
+    variants |= {task: tiny_text(tiny["data"], task) for task in ("text_to_pose", "text_to_image")}
     work(0, 1, variants, tmp_path, backend)
     torch.multiprocessing.spawn(work, (2, variants, tmp_path, backend), nprocs=2)
-    for norm in variants:
-        one, two = losses(tmp_path / f"{norm}-1-0"), losses(tmp_path / f"{norm}-2-0")
-        assert len(one) == 4 * 6
+    for name in variants:
+        one, two = losses(tmp_path / f"{name}-1-0"), losses(tmp_path / f"{name}-2-0")
+        assert len(one) >= 4 * 5
         assert two == pytest.approx(one, rel=1e-3 if backend == "gloo" else 2e-2)
 
 

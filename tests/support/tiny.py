@@ -38,3 +38,21 @@ def tiny_benchmark(values):
         "arms": {"none": {}, "ordinary": {"augment": True}, "dsat": {"generator": {**values, "steps": 2}}},
         "training": {"size": [32, 16], "batch_size": 8, "steps": 3},
     }
+
+
+def tiny_text(data, task):
+    values = {"task": task, "data": str(data), "size": [32, 16], "steps": 4, "batch_size": 4, "log_every": 1}
+    values |= {"precision": "float32", "discriminator_width": 2}
+    if task == "text_to_pose":
+        return values | {"network": {"text_width": 16, "width": 4}, "validation": {"pairs": 8}}
+    validation = tiny_values(data)["validation"] | {"kid_network": None}
+    return values | {"network": {"text_width": 8, "widths": [4, 6, 8], "residuals": 1}, "validation": validation}
+
+
+def run_task(values, context):
+    from posesweep.experiments.spec import parse_spec
+    from posesweep.platform.tasks import load_task
+
+    spec = parse_spec(values)
+    load_task(spec.task).run(spec.config, context)
+    return context

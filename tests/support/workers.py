@@ -5,8 +5,7 @@ import json
 import torch
 
 from posesweep.model.context import LocalContext
-from posesweep.model.training.pose_transfer import run
-from tiny import config_of
+from tiny import run_task
 
 
 def work(rank, size, variants, folder, backend):
@@ -18,7 +17,7 @@ def work(rank, size, variants, folder, backend):
     for name, values in variants.items():
         context = LocalContext(folder / f"{name}-{size}-{rank}")
         context.rank, context.world_size, context.device = rank, size, device
-        run(config_of(values), context)
+        run_task(values, context)
     torch.distributed.destroy_process_group()
 
 

@@ -19,7 +19,10 @@ from posesweep.platform.workspace import Workspace
 if TYPE_CHECKING:
     from posesweep.experiments.remote import Remote
     from posesweep.model.generation.photos import PhotoGenerator
+    from posesweep.model.text.editing import TextEditor
     from posesweep.platform.status import Status
+
+    Generator = PhotoGenerator | TextEditor
 
 Folder = str | Path | None
 Result = dict[str, Any]
@@ -154,34 +157,44 @@ def load_generator(
     keypoint_model: str | None = None,
     parsing_model: str | None = None,
     parsing_scheme: str | None = None,
+    pose_model: str | Path | None = None,
     trust_code: bool = False,
     workspace: Folder = None,
-) -> "PhotoGenerator":
-    """A function from a photo and a target, which is a photo, a JSON file or joints, to a picture."""
-    from posesweep.experiments.runs import load_trained
-    from posesweep.model.generation.photos import PhotoGenerator
+) -> "Generator":
+    """A function to a picture, from a photo and a target: a photo, a JSON file or joints.
 
-    trained = load_trained(run, Workspace.at(workspace), trust_code)
-    return PhotoGenerator(trained, keypoint_model, parsing_model, parsing_scheme)
+    For a text-guided run, or with the Stage I run `pose_model`, it takes a photo and texts.
+    """
+    from posesweep.experiments.text_editing import load_model
+
+    models = {"keypoint_model": keypoint_model, "parsing_model": parsing_model, "parsing_scheme": parsing_scheme}
+    return load_model(run, pose_model, Workspace.at(workspace), trust_code, models)
 
 
-def generate(
-    run: "str | Path | PhotoGenerator", out: str | Path, *, workspace: Folder = None, **request: Any
-) -> Result:
+def generate(run: "str | Path | Generator", out: str | Path, *, workspace: Folder = None, **request: Any) -> Result:
     """Write PNG files named by pair. `request` has the fields of `posesweep.experiments.generation.Request`."""
     from posesweep.experiments.generation import Request, generate_files
+    from posesweep.experiments.text_editing import edit_files
     from posesweep.experiments.validation import validated
+    from posesweep.model.text.editing import TextEditor
 
     checked = validated(Request, request)
     generator = load_generator(run, workspace=workspace) if isinstance(run, str | Path) else run
+    if isinstance(generator, TextEditor):
+        return edit_files(generator, checked, Path(out), Workspace.at(workspace))
+    if checked.texts:
+        raise UsageError("--text: this generator reads no text. Give --pose-model RUN, or name a text-guided run.")
     return generate_files(generator, checked, Path(out), Workspace.at(workspace))
 
 
-def export_model(run: "str | Path | PhotoGenerator", out: str | Path, *, workspace: Folder = None) -> Result:
+def export_model(run: "str | Path | Generator", out: str | Path, *, workspace: Folder = None) -> Result:
     """Save a generator as an MLflow model, for `mlflow.pyfunc.load_model` and `mlflow models serve`."""
     from posesweep.experiments import model_export
+    from posesweep.model.generation.photos import PhotoGenerator
 
     generator = load_generator(run, workspace=workspace) if isinstance(run, str | Path) else run
+    if not isinstance(generator, PhotoGenerator):
+        raise UsageError("--mlflow-model saves pose-transfer generators only.")
     model_export.export_model(generator, Path(out))
     return {"paths": [str(out)]}
 

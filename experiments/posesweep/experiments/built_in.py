@@ -12,12 +12,14 @@ from posesweep.experiments.tables.table import higher_is_better
 from posesweep.model.context import Fetch
 from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.prepared import PreparedData
+from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
 DEMO_DATA = "builtin:demo"
+TEST_PAIRS = 2000
 LOCATION_KEYS = ("data", "weights")
 _PROTOCOL_KEYS = ("data", "validation.pairs", "validation.size", "validation.distance", "validation.kid_network")
 
@@ -38,6 +40,10 @@ class Adapter:
 def adapter(spec: Spec) -> Adapter:
     found: Adapter = pkgutil.resolve_name(BUILT_IN_TASKS[spec.study.task].adapter)
     return found
+
+
+def protocol_tags(protocol: dict[str, Any]) -> dict[str, str]:
+    return {f"protocol.{key}": str(value) for key, value in flatten(protocol).items()}
 
 
 def demo_data(workspace: Workspace) -> Path:

@@ -124,15 +124,19 @@ def scoring(result: Result, label: str) -> RenderableType:
         interval = result["intervals"][name]
         network = protocol["networks"].get(name, {}).get("network")
         span = interval and f"{interval[0]:.4g} to {interval[1]:.4g}"
-        rows.append([name, value, span, *(floor[name] for floor in floors.values()), network])
+        rows.append([name, value, span, *(floor.get(name) for floor in floors.values()), network])
     headings = ["", label, "95% interval", *(name.replace("_", "\n") for name in floors), "network"]
     where = f" {protocol['split']} pairs of {protocol['dataset']}" if "split" in protocol else " pairs"
     note = (
         f"{protocol['pairs']:,}{where}{' (synthetic data)' * bool(protocol.get('synthetic'))} at "
         f"{protocol['size'][0]}x{protocol['size'][1]}, protocol {protocol['name']}; --json states all of it."
     )
-    if skipped := protocol["targets_without_joints"]:
+    if skipped := protocol.get("targets_without_joints"):
         note += f" Masked metrics leave out {skipped} targets that have no joints."
+    if "poses" in protocol:
+        note += f" The poses are {protocol['poses']}, and the captions {protocol['captions'] or 'those of the data'}."
+    if judge := protocol.get("colour_judge"):
+        note += f" On {judge['garments']:,} real garments the colour judge is right for {judge['accuracy']:.0%}."
     return Group(table(headings, rows), Text(), Text(note))
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from posesweep.experiments.runs import fetched, load_trained, prepared_data
+from posesweep.experiments.runs import fetched, find_checkpoint, load_trained, prepared_data
 from posesweep.experiments.validation import validated
 from posesweep.model.errors import InputError
 from posesweep.model.metrics import evaluation
@@ -16,6 +16,7 @@ from posesweep.model.metrics.scoring import Scorer
 from posesweep.model.metrics.settings import MASKED, PAPER_METRICS, ScoringConfig
 from posesweep.model.networks.weights import Weights
 from posesweep.model.precision import best_device
+from posesweep.model.training.checkpoint import read_checkpoint
 from posesweep.platform.config import StorageConfig
 from posesweep.platform.dotted import assign
 from posesweep.platform.workspace import Workspace
@@ -24,16 +25,20 @@ logger = logging.getLogger(__name__)
 
 
 def evaluate_run(run: str, overrides: Mapping[str, Any], workspace: Workspace, trust_code: bool) -> dict[str, Any]:
-    trained = load_trained(run, workspace, trust_code)
-    stored, changes = trained.document["config"], dict(overrides)
+    checkpoint = fetched(find_checkpoint(run, workspace))
+    document, changes = read_checkpoint(checkpoint), dict(overrides)
+    stored = document.get("config", {})
+    if document.get("step", 0) < stored.get("steps", 0):
+        logger.warning("The run is not finished: this is step %d of %d.", document["step"], stored["steps"])
+    if "task" in document:
+        return _evaluate_text(checkpoint, document, changes, workspace)
+    trained = load_trained(checkpoint, workspace, trust_code)
     data = prepared_data(changes.pop("data", None), trained.document, workspace)
     config = validated(
         evaluation.EvaluationConfig,
         _values(evaluation.default_metrics(stored.get("validation", {})), changes),
         ["data"],
     )
-    if trained.document["step"] < stored.get("steps", 0):
-        logger.warning("The run is not finished: this is step %d of %d.", trained.document["step"], stored["steps"])
     references = evaluation.references_of(data, config)
     result = _score(
         evaluation.generated_images(trained, data, config), references, config, workspace, stored.get("weights")
@@ -45,6 +50,18 @@ def evaluate_run(run: str, overrides: Mapping[str, Any], workspace: Workspace, t
         **trained.cost(),
     }
     return result | {"model": model}
+
+
+def _evaluate_text(
+    checkpoint: Path, document: dict[str, Any], changes: dict[str, Any], workspace: Workspace
+) -> dict[str, Any]:
+    from posesweep.model.text import evaluation as text
+
+    data, stored = prepared_data(changes.pop("data", None), document, workspace), document["config"]
+    config = validated(text.TextEvaluationConfig, _values(text.default_metrics(stored), changes), ["data"])
+    weights = _weights(config, workspace, stored.get("weights"))
+    result = text.evaluate(checkpoint, data, config, weights, best_device(), workspace.cache)
+    return result | {"model": {"checkpoint": str(checkpoint), "step": document["step"]}}
 
 
 def score_folders(
@@ -75,9 +92,7 @@ def _staged(networks: list[str], trained_with: str | None, workspace: Workspace)
     return None
 
 
-def _score(
-    images: Images, references: References, config: ScoringConfig, workspace: Workspace, trained_with: str | None
-) -> dict[str, Any]:
+def _weights(config: ScoringConfig, workspace: Workspace, trained_with: str | None) -> Weights:
     weights = Weights(config.weights or _staged(config.networks(), trained_with, workspace), fetched)
     for network in config.networks():
         try:
@@ -88,7 +103,13 @@ def _score(
             ]
             advice = str(error).replace("weights SPEC", f"weights SPEC --metrics {','.join(config.names)}")
             raise InputError(f"{advice} Or leave {', '.join(needing)} out of --metrics.") from error
-    scorer = Scorer(config, references, weights, best_device(), workspace.cache)
+    return weights
+
+
+def _score(
+    images: Images, references: References, config: ScoringConfig, workspace: Workspace, trained_with: str | None
+) -> dict[str, Any]:
+    scorer = Scorer(config, references, _weights(config, workspace, trained_with), best_device(), workspace.cache)
     scores, floors = scorer.score(images)
     assert scores is not None
     return {

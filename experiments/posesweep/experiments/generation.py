@@ -20,7 +20,7 @@ from posesweep.model.data.pose_files import Pose
 from posesweep.model.data.prepared import People, PreparedData
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.generation.outputs import output_paths, pair_name, save_png, write_generated
-from posesweep.model.generation.photos import Person, PhotoGenerator
+from posesweep.model.generation.photos import Person, PhotoGenerator, PhotoReader
 from posesweep.model.training.sheets import attention_sheet, poses_sheet
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -35,6 +35,8 @@ class Request(Config):
     """Photos, JSON files or such names."""
     poses: NonNegativeInt = 0
     """How many more targets to draw from the data's test pairs."""
+    texts: Sequence[str] = ()
+    """Descriptions, each of which edits the result of the one before."""
     source_joints: Path | None = None
     source_parsing: Path | None = None
     pairs: str | Path | None = None
@@ -51,7 +53,7 @@ class Request(Config):
     attention: bool = False
     overwrite: bool = False
 
-    @field_validator("targets", mode="before")
+    @field_validator("targets", "texts", mode="before")
     @classmethod
     def _one_or_more(cls, targets: Any) -> Any:
         return [targets] if isinstance(targets, str | Path) else targets
@@ -59,8 +61,10 @@ class Request(Config):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         for_one = self.source or self.targets or self.poses or self.source_joints or self.source_parsing
-        if not (not for_one if self.pairs else self.source and (self.targets or self.poses)):
-            raise UsageError("Give either --source with --target or --poses, or --pairs.")
+        if self.texts and (self.pairs or self.poses or len(self.targets) > 1 or not self.source):
+            raise UsageError("--text goes with --source, and at most one --target.")
+        if not (not for_one if self.pairs else self.source and (self.targets or self.poses or self.texts)):
+            raise UsageError("Give either --source with --target, --poses or --text, or --pairs.")
         if self.images and (self.data or str(self.pairs) in ("None", "test", "validation")):
             raise UsageError("--images goes with --pairs FILE, and in place of data=.")
         if self.joints and self.pairs and not self.images:
@@ -83,11 +87,11 @@ def generate_files(generator: PhotoGenerator, request: Request, out: Path, works
     if request.attention and not hasattr(trained.network, "attention_maps"):
         raise UsageError(f"--attention: the generator {trained.settings.generator.name} has no attention maps.")
     if request.images:
-        job = _listed_photos(generator, request, request.images)
+        job = _listed_photos(generator.reader, request, request.images)
     else:
         needs_data = request.pairs or request.poses or request.data
         data = prepared_data(request.data, trained.document, workspace) if needs_data else None
-        job = _prepared_pairs(request, data) if data and request.pairs else _one_source(generator, request, data)
+        job = _prepared_pairs(request, data) if data and request.pairs else one_source(generator.reader, request, data)
         if data:
             trained.check_parsing(data)
     pairs, loader = job.pairs[: request.limit], trained.loader(job.people)
@@ -122,7 +126,7 @@ def _posed(data: PreparedData) -> dict[str, int]:
     return {record["name"].lower(): position for position, record in enumerate(data.records) if known[position]}
 
 
-def _one_source(generator: PhotoGenerator, request: Request, data: PreparedData | None) -> _Job:
+def one_source(reader: PhotoReader, request: Request, data: PreparedData | None) -> _Job:
     posed = _posed(data) if data else {}
     table = read_joints(request.joints, lambda name: fashion_name(name) or folder_key(name)) if request.joints else {}
     rows: dict[Path, np.ndarray] = {}
@@ -151,7 +155,7 @@ def _one_source(generator: PhotoGenerator, request: Request, data: PreparedData 
 
     people = [named(str(request.source), request.source_joints, request.source_parsing), *map(named, request.targets)]
     if request.joints and rows:
-        _check_table(request.joints, rows, generator)
+        _check_table(request.joints, rows, reader)
     if people[0][1].photo is None:
         raise UsageError(f"--source: {request.source} is not a photo. Its joints go in --source-joints.")
     if data and request.poses:
@@ -160,16 +164,16 @@ def _one_source(generator: PhotoGenerator, request: Request, data: PreparedData 
             stored(position, False) for position in np.random.RandomState(0).permutation(choices)[: request.poses]
         ]
     pairs = np.array([(0, target) for target in range(1, len(people))])
-    return _Job(generator.people([person for _, person in people], sources={0}), pairs, [name for name, _ in people])
+    return _Job(reader.people([person for _, person in people], sources={0}), pairs, [name for name, _ in people])
 
 
-def _check_table(table: Path, rows: dict[Path, np.ndarray], generator: PhotoGenerator) -> None:
-    frame = generator.trained.frame
+def _check_table(table: Path, rows: dict[Path, np.ndarray], reader: PhotoReader) -> None:
+    frame = reader.frame
     moved = {str(photo): rescale(joints, picture_size(photo), frame) for photo, joints in rows.items()}
     check_frame(table, moved, frame, " Here each photo is scaled to that size; rows must be in its own pixels.")
 
 
-def _listed_photos(generator: PhotoGenerator, request: Request, folder: Path) -> _Job:
+def _listed_photos(reader: PhotoReader, request: Request, folder: Path) -> _Job:
     files = images_in(folder)
     keys, index = list(files), {key: number for number, key in enumerate(files)}
     listed = read_pairs(Path(str(request.pairs)), index, lambda name: key_among(files, name))[: request.limit]
@@ -179,7 +183,7 @@ def _listed_photos(generator: PhotoGenerator, request: Request, folder: Path) ->
         poses = read_joints(request.joints, lambda name: key_among(files, name))
         if missing := [name for name in names if name not in poses]:
             raise UsageError(f"{request.joints} has no row for {len(missing)} images, such as {missing[0]}.")
-        _check_table(request.joints, {files[name]: poses[name] for name in names}, generator)
+        _check_table(request.joints, {files[name]: poses[name] for name in names}, reader)
     sources, parts, maps = set(pairs[:, 0].tolist()), [], {}
     if request.parsing:
         maps = index_by_name(find_files(request.parsing, (".png", ".npy")), lambda path: key_among(files, path))
@@ -187,6 +191,6 @@ def _listed_photos(generator: PhotoGenerator, request: Request, folder: Path) ->
             raise UsageError(f"{request.parsing} has no map for {len(missing)} sources, such as {missing[0]}.")
     for numbers in in_batches(range(len(names)), BATCH):
         given = [Person(files[names[n]], Pose(poses[names[n]]) if poses else None, maps.get(names[n])) for n in numbers]
-        parts.append(generator.people(given, {place for place, n in enumerate(numbers) if n in sources}))
+        parts.append(reader.people(given, {place for place, n in enumerate(numbers) if n in sources}))
     arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in ("images", "parsing", "joints"))
     return _Job(People(*arrays), pairs, names)

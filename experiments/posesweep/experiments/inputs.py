@@ -96,8 +96,9 @@ def _locate_built_in(
 
     spec, storage = inputs.spec, workspace.storage(inputs.spec.study.storage)
     changes = locate_data_and_weights(source.content, built_in.networks(spec), storage, workspace, shared)
-    if reference := source.content.get("init_from"):
-        changes["init_from"] = find_checkpoint(reference, workspace)
+    for key in ("init_from", "pose_model"):
+        if reference := source.content.get(key):
+            changes[key] = find_checkpoint(reference, workspace)
     spec = spec.with_values(changes)
     tags = built_in.check_inputs(spec, fetch)
     return replace(inputs, spec=spec, tags=tags, location_keys=built_in.LOCATION_KEYS)

@@ -27,7 +27,7 @@ class PoseTransferModel(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         options = dict(context.model_config)
         trained = TrainedGenerator(Path(context.artifacts["checkpoint"]), best_device(), options.pop("trust_code"))
-        self.generator = PhotoGenerator(trained, **options)
+        self.generator = PhotoGenerator.of(trained, **options)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Rows of `source` and `target` (image files' bytes) and their `_joints` (JSON text), to PNG files' bytes."""

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import torch
 
-from posesweep.experiments.built_in import Adapter
+from posesweep.experiments.built_in import TEST_PAIRS, Adapter, protocol_tags
 from posesweep.experiments.spec import Spec
 from posesweep.experiments.validation import validated
 from posesweep.model.context import Fetch
@@ -17,11 +17,8 @@ from posesweep.model.metrics.settings import PAIRED_DISTANCES
 from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import load_features
 from posesweep.model.training.pose_transfer import Gan, PoseTransferConfig, calibrated, changes_scales, training_pairs
-from posesweep.platform.dotted import flatten
 
 logger = logging.getLogger(__name__)
-
-_TEST_PAIRS = 2000
 
 
 def config_of(spec: Spec) -> PoseTransferConfig:
@@ -40,7 +37,7 @@ def test_settings(config: PoseTransferConfig, given: dict[str, Any]) -> Evaluati
     distance = config.validation.distance
     own = [distance.name, "pose_retrieval"] if distance.name in PAIRED_DISTANCES else []
     size = config.validation.size or config.size
-    defaults = {"metrics": [*own, "ssim", "mask_ssim"], "pairs": _TEST_PAIRS, "size": size if min(size) >= 16 else None}
+    defaults = {"metrics": [*own, "ssim", "mask_ssim"], "pairs": TEST_PAIRS, "size": size if min(size) >= 16 else None}
     if isinstance(distance, FeatureDistanceConfig):
         defaults["distance_network"] = distance.network
     return validated(EvaluationConfig, defaults | given)
@@ -66,8 +63,7 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
             changes["loss.scales"] = calibrated(config, fetch).loss.scales
     spec = spec.with_values(changes)
     validator = Validator(config_of(spec).validation, gan.data, gan.loader, gan.weights)
-    protocol = {f"protocol.{key}": str(value) for key, value in flatten(validator.protocol()).items()}
-    measured = spec, validator.floors(), protocol
+    measured = spec, validator.floors(), protocol_tags(validator.protocol())
     del gan, validator
     load_features.cache_clear()
     torch.cuda.empty_cache()  # The driver's GPU is about to be given to trials.

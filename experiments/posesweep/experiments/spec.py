@@ -37,6 +37,8 @@ BUILT_IN_TASKS = {
     POSE_TRANSFER: BuiltInTask(
         "posesweep.model.training.pose_transfer:run", "posesweep.experiments.pose_transfer:ADAPTER"
     ),
+    "text_to_pose": BuiltInTask("posesweep.model.text.text_to_pose:run", "posesweep.experiments.text_guided:ADAPTER"),
+    "text_to_image": BuiltInTask("posesweep.model.text.text_to_image:run", "posesweep.experiments.text_guided:ADAPTER"),
 }
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -68,7 +70,9 @@ class RunSettings(Settings):
 
 
 class StudySettings(RunSettings):
-    task: str = Field(POSE_TRANSFER, description="Or a function of your own, as `my_lab.train:run`.")
+    task: str = Field(
+        POSE_TRANSFER, description="Or `text_to_pose`, `text_to_image`, or your own function as `my_lab.train:run`."
+    )
     trials: int = Field(20, ge=1, le=MAX_TRIALS, description="Counting pruned and failed ones.")
     search: SearchConfig | None = None
 

@@ -17,7 +17,7 @@ MAX_SPEC_BYTES = 256 * 1024
 MAX_SPEC_VALUES = 100_000
 MAX_SPEC_DEPTH = 20
 PRESETS = Path(__file__).parent / "presets"
-_TEXT_KEYS = ("name", "task", "experiment", "tags", "data", "weights", "init_from")
+_TEXT_KEYS = ("name", "task", "experiment", "tags", "data", "weights", "init_from", "pose_model")
 
 Overrides = Iterable[str] | Mapping[str, Any]
 """`key=value` strings as on the command line, or values by dotted key."""

@@ -2,7 +2,7 @@
 
 import logging
 
-from posesweep.experiments.spec import Spec
+from posesweep.experiments.spec import POSE_TRANSFER, Spec
 from posesweep.platform.plan import Item, Stage
 from posesweep.platform.search import confirmation
 from posesweep.platform.search.budget import Budget
@@ -38,10 +38,11 @@ def _test_stage(search: Stage, spec: Spec | None) -> list[Stage]:
     if not len(PreparedData(fetch(spec.values["data"])).pairs("test")):
         logger.info("The data has no test pairs, so the winner gets no test score.")
         return []
+    trust = {"trust_code": True} if spec.study.task == POSE_TRANSFER else {}  # The generator may be the user's own.
     stage = Stage(
         name=TEST,
         task=adapter(spec).test_task,
-        config=settings.model_dump(mode="json", exclude={"weights"}) | {"trust_code": True},
+        config=settings.model_dump(mode="json", exclude={"weights"}) | trust,
         resources=search.resources.model_copy(update={"workers": 1}),
         data_fingerprint=search.data_fingerprint,
         locations=search.locations,

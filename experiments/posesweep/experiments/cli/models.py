@@ -86,6 +86,8 @@ def generate(
     out: Annotated[Path, typer.Option(help="The folder for the PNG files.")] = Path("generated"),
     source: Annotated[str | None, typer.Option(help="A photo, or with data= an image's name.")] = None,
     target: Annotated[list[str] | None, typer.Option(help="The same, or OpenPose or COCO JSON. Repeatable.")] = None,
+    text: Annotated[list[str] | None, typer.Option(help="The person as they should be. Several edit in turn.")] = None,
+    pose_model: Annotated[str | None, typer.Option(help="A Stage I run, to turn texts into poses.")] = None,
     poses: Annotated[int, typer.Option(help="Draw this many targets from the data's test pairs.")] = 0,
     source_joints: Annotated[Path | None, typer.Option(help="A JSON file. Default: the keypoint model.")] = None,
     source_parsing: Annotated[Path | None, typer.Option(help="A label map of the source.")] = None,
@@ -105,7 +107,7 @@ def generate(
     workspace: WorkspaceFolder = None,
     as_json: Json = False,
 ) -> None:
-    """Put people in new poses, e.g. `generate demo --source me.jpg --target pose.json`."""
+    """Put people in new poses or clothes, e.g. `generate demo --source me.jpg --target pose.json`."""
     from posesweep.experiments import api, display
     from posesweep.experiments.spec_files import parse_overrides
     from posesweep.platform.errors import UsageError
@@ -114,16 +116,17 @@ def generate(
         values = parse_overrides(overrides or ())
         if unknown := values.keys() - {"data"}:
             raise UsageError(f"{min(unknown)}: `generate` takes only data=DIR. See `posesweep generate --help`.")
-        if mlflow_model and (source or target or pairs or poses):
+        if mlflow_model and (source or target or pairs or poses or text):
             raise UsageError("--mlflow-model only saves the model. Generate with another command.")
         models = {"keypoint_model": keypoint_model, "parsing_model": parsing_model, "parsing_scheme": parsing_scheme}
-        generator = api.load_generator(run, trust_code=trust_code, workspace=workspace, **models)
+        generator = api.load_generator(run, pose_model=pose_model, trust_code=trust_code, workspace=workspace, **models)
         if mlflow_model:
             result = api.export_model(generator, mlflow_model)
         else:
             values |= {"source": source, "source_joints": source_joints, "source_parsing": source_parsing}
             values |= {"targets": target or (), "poses": poses, "pairs": pairs, "images": images, "joints": joints}
             values |= {
+                "texts": text or (),
                 "parsing": parsing,
                 "limit": limit,
                 "sheet": sheet,

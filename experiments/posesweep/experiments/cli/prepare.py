@@ -15,6 +15,7 @@ Size = Annotated[tuple[int, int], typer.Option(metavar="HEIGHT WIDTH")]
 Out = Annotated[Path, typer.Option(help="A new folder for the prepared data.")]
 Images = Annotated[Path, typer.Argument(help="The folder, or its zip file.")]
 Annotations = Annotated[Path | None, typer.Option(help="The folder with the joint files and any pair lists.")]
+PhotoJoints = Annotated[Path | None, typer.Option(help="A joint table, or JSON files. Default: a model.")]
 Parsing = Annotated[Path | None, typer.Option(help="Label maps. Default: a layout from the skeleton.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Leave out, and list, whatever is missing.")]
 Resplit = Annotated[bool, typer.Option("--resplit", help="Split the people afresh, and pair all their images.")]
@@ -32,6 +33,7 @@ def prepare_market(
     images: Images,
     out: Out,
     annotations: Annotations = None,
+    attributes: Annotated[Path | None, typer.Option(help="market_attribute.mat, to compose captions from.")] = None,
     parsing: Parsing = None,
     parsing_scheme: ParsingScheme = None,
     parsing_model: ParsingModel = None,
@@ -77,7 +79,7 @@ def prepare_deepfashion(
 def prepare_folder(
     images: Images,
     out: Out,
-    annotations: Annotated[Path | None, typer.Option(help="A joint table, or JSON files. Default: a model.")] = None,
+    annotations: PhotoJoints = None,
     size: Size = (256, 176),
     parsing: Parsing = None,
     parsing_scheme: ParsingScheme = None,
@@ -94,6 +96,29 @@ def prepare_folder(
     from posesweep.model.data import photos
 
     _prepare_with(photos.prepare_folder, arguments)
+
+
+@prepare.command("cuhk-pedes")
+def prepare_cuhk_pedes(
+    images: Images,
+    out: Out,
+    captions: Annotated[Path | None, typer.Option(help="reid_raw.json, or a folder. Default: beside imgs/.")] = None,
+    annotations: PhotoJoints = None,
+    parsing: Parsing = None,
+    parsing_scheme: ParsingScheme = None,
+    parsing_model: ParsingModel = None,
+    keypoint_model: KeypointModel = None,
+    partial: Partial = False,
+    resplit: Resplit = False,
+    validation_share: ValidationShare = 0.1,
+    test_share: TestShare = 0.1,
+    as_json: Json = False,
+) -> None:
+    """CUHK-PEDES, with its captions."""
+    arguments = dict(locals())
+    from posesweep.model.data import cuhk_pedes
+
+    _prepare_with(cuhk_pedes.prepare_cuhk_pedes, arguments)
 
 
 @prepare.command("msmt17")

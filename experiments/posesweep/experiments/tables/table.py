@@ -12,7 +12,8 @@ from posesweep.model.formats import SCORES, read_document
 from posesweep.model.metrics.intervals import bootstrap_interval
 from posesweep.reid.statistics import summarise
 
-_HIGHER_IS_BETTER = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval", "identity_retrieval")
+_HIGHER_IS_BETTER: tuple[str, ...] = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval", "identity_retrieval")
+_HIGHER_IS_BETTER += ("orientation_accuracy", "colour_edit", "colour_edit_alone", "colour_shown")
 
 Runs = Mapping[int | None, Mapping[str, Any]]
 """A row's `posesweep.model.metrics.scoring.Scores`, by seed."""

@@ -78,6 +78,8 @@ class Collection:
     options: Options
     entries: list[Entry] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    captions: str | None = None
+    """`written` by people about each picture, or `composed` from labels."""
 
     def __post_init__(self) -> None:
         refuse_existing(self.out)
@@ -130,7 +132,7 @@ class Collection:
             records, pair_lists = with_fresh_split(records, usable, options.test_share), {}
         trained = {record.identity for record in records if record.split == "train" and record.identity > 0}
         if leaked := [record for record in records if record.split != "train" and record.identity in trained]:
-            raise InputError(f"The identity of {leaked[0].name} is in both the training and the test images.")
+            raise InputError(f"The identity of {leaked[0].name} is in both the training and the held-out images.")
         owners: dict[str, Record] = {}
         for record in (record for record in records if record.digest):
             if (first := owners.setdefault(record.digest, record)).identity != record.identity:
@@ -143,12 +145,16 @@ class Collection:
                 "No training identity has two images with both shoulders and both hips. "
                 "If this is a part of the data set, --partial --resplit splits it afresh."
             )
-        records = with_validation(records, train_pairs, options.validation_share)
+        if len(own_validation := self._pairs(records, "validation", None, key, maps)):
+            train_pairs = np.concatenate([train_pairs, own_validation])
+        else:
+            records = with_validation(records, train_pairs, options.validation_share)
         if maps is None and not options.parsing_model:
             logger.warning("No --parsing maps or model were given, so parsing is a rough layout from each skeleton.")
         source = "skeleton" if maps is None else f"maps:{options.parsing_scheme}"
         source = f"model:{self._parser.name}:{self._parser.scheme}" if options.parsing_model else source
         description = {"dataset": self.dataset, "synthetic": False, "parsing": source}
+        description |= {"captions": self.captions} if self.captions else {}
         manifest = write_prepared(
             self.out, records, self._pixels(maps), self.size, train_pairs, test_pairs, description, self.left_out
         )

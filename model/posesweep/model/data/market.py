@@ -10,6 +10,7 @@ from posesweep.model.data.annotations import NO_JOINTS, check_frame, find_table,
 from posesweep.model.data.collection import Collection, Entry, Options
 from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, picture_size, unpacked
 from posesweep.model.data.framing import whole
+from posesweep.model.data.market_captions import compose, read_attributes
 from posesweep.model.data.prepared import Record
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError
@@ -26,17 +27,27 @@ _SPLIT_FOLDERS = {
 _SIDES = {"train": "train", "gallery": "test"}
 
 
-def prepare_market(images: Path, annotations: Path | None, out: Path, **options: Any) -> dict[str, Any]:
+def prepare_market(
+    images: Path, annotations: Path | None, out: Path, attributes: Path | None = None, **options: Any
+) -> dict[str, Any]:
     """Prepare the folder or zip `images`, and return the manifest. `options` are those of `collection.Options`."""
     collection = Collection(DATASET, out, SIZE, Options(**options))
     if not (annotations or collection.options.keypoint_model):
         raise InputError("Give --annotations, the folder with market-annotation-*.csv, or --keypoint-model.")
+    people = read_attributes(attributes) if attributes else {}
+    collection.captions = "composed" if people else None
     with unpacked(images) as root:
         for split, folder in _split_folders(root, collection.options.partial).items():
             files = index_by_name(find_files(folder, IMAGE_SUFFIXES))
             poses = _poses(collection, annotations, split, folder, files) if split != "query" else {}
             for name, path in sorted(files.items()):
-                record = Record(name, *parse_name(name, path), split, poses.get(name, NO_JOINTS))
+                identity, camera = parse_name(name, path)
+                caption = compose(people[identity], name) if identity in people else ""
+                collection.leave_out(
+                    "images with no attributes, which get no caption",
+                    [name] * bool(people and identity > 0 and not caption),
+                )
+                record = Record(name, identity, camera, split, poses.get(name, NO_JOINTS), caption)
                 collection.entries.append(Entry(path, record, whole))
         lists = {split: find_table(annotations, "pairs", side, "market") for split, side in _SIDES.items()}
         return collection.write(lists, bare_name, index_by_name)

@@ -45,7 +45,7 @@ def prepare_folder(
         if annotations and collection.options.keypoint_model:
             raise InputError("--annotations and --keypoint-model exclude each other.")
         sizes = {name: picture_size(path) for name, path in files.items()}
-        poses = _poses(collection, annotations, files, sizes)
+        poses = photo_poses(collection, annotations, files, sizes)
         for name, path in files.items():
             own, joints = sizes[name], poses.get(name, NO_JOINTS)
             box = full_height(own, size) if joints is NO_JOINTS else around_person(joints, own, size)
@@ -55,11 +55,13 @@ def prepare_folder(
             record = Record(name, identity, 1, given.get(name, "train"), joints, digest=digest)
             collection.entries.append(Entry(path, record, partial(_box_in_copy, path, box, own)))
         return collection.write(
-            {}, _key, lambda maps: _matched(index_by_name(maps, _key), files, collection.options.parsing)
+            {},
+            photo_key,
+            lambda maps: matched_to_photos(index_by_name(maps, photo_key), files, collection.options.parsing),
         )
 
 
-def _key(name: str | Path) -> str:
+def photo_key(name: str | Path) -> str:
     return folder_key(re.sub(r"(_keypoints)?\.json$", "", str(name), flags=re.IGNORECASE))
 
 
@@ -71,7 +73,7 @@ def _photos(root: Path, maps: Path | None) -> tuple[Path, dict[str, Path], dict[
         raise InputError(f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     while len(tops := {path.relative_to(root).parts[0] for path in paths}) == 1 and (root / min(tops)).is_dir():
         root /= min(tops)
-    files = dict(sorted(index_by_name(paths, _key).items()))
+    files = dict(sorted(index_by_name(paths, photo_key).items()))
     folders = {name: path.relative_to(root).parts[:-1] for name, path in files.items()}
     given = {
         n: _SPLITS[parts[0].lower()] for n, parts in folders.items() if len(parts) == 2 and parts[0].lower() in _SPLITS
@@ -83,7 +85,7 @@ def _photos(root: Path, maps: Path | None) -> tuple[Path, dict[str, Path], dict[
     return root, files, given
 
 
-def _matched(given: Mapping[str, Value], files: Mapping[str, Path], origin: object) -> dict[str, Value]:
+def matched_to_photos(given: Mapping[str, Value], files: Mapping[str, Path], origin: object) -> dict[str, Value]:
     """By photo's name. Where no person is named, a file's name will do. What matches nothing keeps its key."""
     owners: dict[str, list[str]] = {}
     for name in files:
@@ -101,18 +103,18 @@ def _matched(given: Mapping[str, Value], files: Mapping[str, Path], origin: obje
     return matched
 
 
-def _poses(
+def photo_poses(
     collection: Collection, annotations: Path | None, files: dict[str, Path], sizes: dict[str, Size]
 ) -> dict[str, np.ndarray]:
     """In each photo's own pixels."""
     if annotations is None:
         return dict(zip(files, collection.estimated_joints(list(files.values())), strict=True))
     tables = [annotations] if annotations.is_file() else find_files(annotations, (".csv", ".tsv", ".json"))
-    documents = index_by_name((path for path in tables if path.suffix.lower() == ".json"), _key)
+    documents = index_by_name((path for path in tables if path.suffix.lower() == ".json"), photo_key)
     if not documents and len(tables) != 1:
         raise InputError(f"{annotations} must be one joint table, or a folder with a JSON file for each photo.")
-    given: Mapping[str, Path | np.ndarray] = documents or read_joints(tables[0], _key)
-    rows, poses, empty = _matched(given, files, annotations), {}, []
+    given: Mapping[str, Path | np.ndarray] = documents or read_joints(tables[0], photo_key)
+    rows, poses, empty = matched_to_photos(given, files, annotations), {}, []
     collection.match_rows(annotations, rows, files, "the photos")
     for name in sorted(rows.keys() & files.keys()):
         try:

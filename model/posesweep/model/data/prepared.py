@@ -28,6 +28,7 @@ class Record:
     split: str
     joints: np.ndarray
     caption: str = ""
+    """Several, one to a line."""
     digest: str = ""
     """Of the file, where its name is only a path that another list may spell otherwise."""
 
@@ -67,9 +68,14 @@ class PreparedData(People):
         return list(json.loads((self.folder / "records.json").read_bytes()))
 
     @property
+    def description(self) -> dict[str, Any]:
+        """What checkpoints record of their data."""
+        return {key: self.manifest[key] for key in ("dataset", "synthetic", "parsing", "fingerprint", "size")}
+
+    @property
     def tags(self) -> dict[str, str]:
         """What runs record of their data."""
-        described = {key: self.manifest[key] for key in ("dataset", "parsing")}
+        described = {key: self.manifest[key] for key in ("dataset", "parsing", "captions") if key in self.manifest}
         return described | {"synthetic": str(self.manifest["synthetic"]).lower(), "data_fingerprint": self.fingerprint}
 
     @cached_property

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
 
 from posesweep.model.data.batches import to_pixels
@@ -66,27 +67,20 @@ class Person:
 
 
 @dataclass
-class PhotoGenerator:
-    """`generator(source, target)` is the person of one photo in the pose of another, or of a joint file."""
+class PhotoReader:
+    """Makes photos and joint files look like a model's training data."""
 
-    trained: TrainedGenerator
+    frame: tuple[int, int]
+    parsing: str
+    """Where the training data's came from."""
+    device: torch.device
     keypoint_model: str | None = None
     parsing_model: str | None = None
     parsing_scheme: str | None = None
 
-    def __call__(
-        self,
-        source: Photo,
-        target: Photo | Joints,
-        source_joints: Joints = None,
-        source_parsing: str | LabelMap | None = None,
-    ) -> Image.Image:
-        people = self.people([Person(source, source_joints, source_parsing), Person.of(target)], sources={0})
-        return Image.fromarray(to_pixels(self.trained(self.trained.loader(people).batch(np.array([[0, 1]]))))[0])
-
     def people(self, given: Sequence[Person], sources: set[int]) -> People:
         """Framed as the training images were. Only the `sources` are parsed."""
-        frame, pictures = self.trained.frame, [person.picture() for person in given]
+        frame, pictures = self.frame, [person.picture() for person in given]
         images = np.full((len(given), *frame, 3), 255, np.uint8)
         parsing, joints, unparsed = np.zeros(images.shape[:3], np.uint8), [], []
         for number, (person, picture, pose) in enumerate(
@@ -106,7 +100,7 @@ class PhotoGenerator:
                 if not same_shape(own, labels.shape):
                     raise InputError(f"The label map of {person.origin} has another shape than that photo.")
                 parsing[number] = box.scaled(own, labels.shape).labels(labels, frame)
-            elif self.parsing_model or self.trained.parsing not in ("skeleton", "rendered"):
+            elif self.parsing_model or self.parsing not in ("skeleton", "rendered"):
                 unparsed.append(number)
             else:
                 parsing[number] = layout_from_skeleton(joints[-1], frame)
@@ -131,7 +125,7 @@ class PhotoGenerator:
     @cached_property
     def _trained_with(self) -> tuple[str | None, str | None]:
         """The model and the scheme of the training parsing, where it had them."""
-        found = re.fullmatch(rf"(?:maps|model:(.+?)):((?:{'|'.join(SCHEMES)})(?::.*)?)", self.trained.parsing)
+        found = re.fullmatch(rf"(?:maps|model:(.+?)):((?:{'|'.join(SCHEMES)})(?::.*)?)", self.parsing)
         return (found[1], found[2]) if found else (None, None)
 
     def _checked(self, scheme: str | None) -> str:
@@ -139,9 +133,7 @@ class PhotoGenerator:
         if scheme is None or scheme.partition(":")[0] not in SCHEMES:
             raise InputError(f"A label map needs --parsing-scheme, one of {', '.join(SCHEMES)}.")
         if scheme != own and ":" in own + scheme:
-            raise InputError(
-                f"This generator learnt from {self.trained.parsing} labels, which {scheme} does not match."
-            )
+            raise InputError(f"This generator learnt from {self.parsing} labels, which {scheme} does not match.")
         return scheme
 
     def _given_parts(self, person: Person) -> np.ndarray | None:
@@ -156,7 +148,7 @@ class PhotoGenerator:
         from posesweep.model.data.estimators import KEYPOINT_MODEL, KeypointModel
 
         try:
-            return KeypointModel(self.keypoint_model or KEYPOINT_MODEL, self.trained.device)
+            return KeypointModel(self.keypoint_model or KEYPOINT_MODEL, self.device)
         except InputError as error:
             raise InputError(f"{error} No model is needed for photos whose joints you give.") from error
 
@@ -167,9 +159,32 @@ class PhotoGenerator:
         model, scheme = self._trained_with
         if not self.parsing_model and (model not in (None, PARSING_MODEL) or ":" in (scheme or "")):
             # A stranger's checkpoint must not choose what is downloaded.
-            raise InputError(f"This generator learnt from {self.trained.parsing}. Give --parsing-model or a label map.")
+            raise InputError(f"This generator learnt from {self.parsing}. Give --parsing-model or a label map.")
         name = self.parsing_model or PARSING_MODEL
         stated = self.parsing_scheme if self.parsing_model else None
-        parser = ParsingModel(name, stated or (scheme if name == model else None), self.trained.device)
+        parser = ParsingModel(name, stated or (scheme if name == model else None), self.device)
         self._checked(parser.scheme)
         return parser
+
+
+@dataclass
+class PhotoGenerator:
+    """`generator(source, target)` is the person of one photo in the pose of another, or of a joint file."""
+
+    trained: TrainedGenerator
+    reader: PhotoReader
+
+    @classmethod
+    def of(cls, trained: TrainedGenerator, **models: str | None) -> "PhotoGenerator":
+        """`models` are the last three fields of a `PhotoReader`."""
+        return cls(trained, PhotoReader(trained.frame, trained.parsing, trained.device, **models))
+
+    def __call__(
+        self,
+        source: Photo,
+        target: Photo | Joints,
+        source_joints: Joints = None,
+        source_parsing: str | LabelMap | None = None,
+    ) -> Image.Image:
+        people = self.reader.people([Person(source, source_joints, source_parsing), Person.of(target)], sources={0})
+        return Image.fromarray(to_pixels(self.trained(self.trained.loader(people).batch(np.array([[0, 1]]))))[0])

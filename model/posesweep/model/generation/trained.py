@@ -40,7 +40,7 @@ def generator_settings(checkpoint: Path, trust_code: bool | str | None) -> Gener
     """A stranger's checkpoint must not choose code to run: `trust_code` is True, or names what may be imported."""
     stored = read_checkpoint(checkpoint).get("config", {})
     if "generator" not in stored:
-        raise InputError(f"{checkpoint} holds no generator.")
+        raise InputError(f"{checkpoint} holds no pose-transfer generator.")
     name = stored["generator"].get("name", "") if isinstance(stored["generator"], dict) else stored["generator"]
     if ":" in str(name) and trust_code not in (True, name):
         raise InputError(

@@ -74,10 +74,16 @@ def references_of(data: PreparedData, config: EvaluationConfig) -> References:
     )
 
 
+def _person_or_image(name: str) -> str:
+    """Market-1501's names hold the identity, which other data sets that borrow its people show in other crops."""
+    return name.partition("_")[0] if name.startswith("market-1501/") else name
+
+
 def refuse_seen(document: Mapping[str, Any], checkpoint: object, data: PreparedData, pairs: np.ndarray) -> None:
-    if seen := set(document.get("training_images") or ()) & set(data.qualified_names(np.unique(pairs))):
+    scoring = set(map(_person_or_image, data.qualified_names(np.unique(pairs))))
+    if seen := [name for name in document.get("training_images") or () if _person_or_image(name) in scoring]:
         raise InputError(
-            f"{checkpoint} was trained on {len(seen)} of the images that would score it, such as {min(seen)}. "
+            f"{checkpoint} was trained on {len(seen)} images of the people who would score it, such as {min(seen)}. "
             "Give the data that it was trained from, split as it was then."
         )
 

@@ -24,6 +24,23 @@ def average_across_workers(tensors: Sequence[Tensor]) -> None:
         tensor.copy_(mean.view(tensor.shape))
 
 
+def gathered(tensor: Tensor) -> Tensor:
+    """Every worker's share, in order. A loss on it that all compute alike gets the right gradient from `descend`."""
+    return _Gathered.apply(tensor.contiguous()) if world_size() > 1 else tensor
+
+
+class _Gathered(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, share: Tensor) -> Tensor:
+        shares = [torch.empty_like(share) for _ in range(world_size())]
+        distributed.all_gather(shares, share)
+        return torch.cat(shares)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        return gradients[0].chunk(world_size())[distributed.get_rank()] * world_size()
+
+
 def descend(loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
     """One step for the optimizer's own parameters; other networks in the graph get no gradient."""
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from PIL.Image import Image
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from posesweep.model.config import Config, Location
+from posesweep.model.config import Location
 from posesweep.model.context import Fetch, RunContext
 from posesweep.model.data.batches import Batch, Loader, draw_positions
 from posesweep.model.data.prepared import PreparedData
@@ -27,19 +27,12 @@ from posesweep.model.networks.layers import Norm
 from posesweep.model.networks.registry import AnyDiscriminator, AnyGenerator
 from posesweep.model.networks.weights import Weights
 from posesweep.model.precision import Precision, autocast, compute_dtype
+from posesweep.model.training.adversarial import OptimizerConfig, decayed
 from posesweep.model.training.checkpoint import load_networks
 from posesweep.model.training.distributed import descend
 from posesweep.model.training.loop import LoopConfig, train
 from posesweep.model.training.placement import place
 from posesweep.model.training.sheets import sample_sheet
-
-Beta = Annotated[float, Field(ge=0, lt=1)]
-
-
-class OptimizerConfig(Config):
-    learning_rate: PositiveFloat = Field(2e-4, description="Adam's, for the generator.")
-    discriminator_ratio: PositiveFloat = Field(0.1, description="The discriminator's rate over the generator's.")
-    betas: tuple[Beta, Beta] = (0.5, 0.999)
 
 
 class PoseTransferConfig(LoopConfig):
@@ -68,7 +61,7 @@ class PoseTransferConfig(LoopConfig):
         return self
 
     def rate_factor(self, step: int) -> float:
-        return min(1.0, (self.steps - step) / max(1.0, (1 - self.decay_from) * self.steps))
+        return decayed(step, self.steps, self.decay_from)
 
     def metrics(self) -> list[str]:
         """What a sweep can optimise, its default first."""
@@ -143,12 +136,7 @@ class GanLearner(Gan):
         self.terms = self.build_terms(self.coefficients)
         self.validator = Validator(config.validation, self.data, self.loader, self.weights)
         self.validate_every = config.validation.every
-        adam = config.optimizer
-        rates = {"generator": adam.learning_rate, "discriminator": adam.learning_rate * adam.discriminator_ratio}
-        self.optimizers: dict[str, torch.optim.Optimizer] = {
-            name: torch.optim.Adam(network.parameters(), rates[name], adam.betas, fused=True)
-            for name, network in self.networks.items()
-        }
+        self.optimizers = config.optimizer.build(self.networks)
 
     def rate_factor(self, step: int) -> float:
         return self.config.rate_factor(step)
@@ -180,10 +168,9 @@ class GanLearner(Gan):
         return metrics, sheet
 
     def describe(self) -> dict[str, Any]:
-        data = {key: self.data.manifest[key] for key in ("dataset", "synthetic", "parsing", "fingerprint", "size")}
         return {
             "config": self.config.model_dump(mode="json"),
-            "data": data,
+            "data": self.data.description,
             "precision": str(self.dtype).removeprefix("torch."),
             "training_images": self.training_images,
             "protocol": self.validator.protocol(),

@@ -37,6 +37,6 @@ def prepare_demo(out: Path, seed: int = 0, identities: int = 120, views: int = 8
     def pairs(*splits: str) -> np.ndarray:
         return pairs_within_identities(records, (i for i, record in enumerate(records) if record.split in splits))
 
-    description = {"dataset": "demo", "synthetic": True, "parsing": "rendered", "seed": seed}
+    description = {"dataset": "demo", "synthetic": True, "parsing": "rendered", "captions": "composed", "seed": seed}
     pixels = (paint() for paint in painters)
     return write_prepared(out, records, pixels, SIZE, pairs("train", "validation"), pairs("gallery"), description)
