@@ -1,9 +1,9 @@
-# Text-guided synthesis, Stage II (the picture), in about 8 minutes on one core.
+# Text-guided synthesis, Stage II (the picture), in about 5 minutes on one core.
 task: text_to_image
 data: builtin:demo  # Or any prepared data with captions.
 pose_model: null  # Give pose_model=RUN, a finished run of `text-pose-cpu`.
 size: [64, 32]
-steps: 3000
+steps: 2000
 decay_from: 0.5
 batch_size: 16
 log_every: 50
@@ -13,7 +13,7 @@ network: {text_width: 64, widths: [32, 48, 64], residuals: 1}
 discriminator_width: 8
 optimizer: {learning_rate: 3e-3, discriminator_ratio: 0.2}
 validation:
-  every: 1000
+  every: 500
   pairs: 256
   distance: {name: feature_distance, network: resnet50.a1_in1k}
   kid_network: null

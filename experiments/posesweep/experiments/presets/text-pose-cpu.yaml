@@ -1,4 +1,4 @@
-# Text-guided synthesis, Stage I (a sentence to a pose), in about 2 minutes on one core.
+# Text-guided synthesis, Stage I (a sentence to a pose), in about a minute on one core.
 task: text_to_pose
 data: builtin:demo  # Or any prepared data with captions.
 size: [64, 32]

@@ -7,6 +7,7 @@ batch_size: 32
 
 network: {output: heatmaps, text_width: 256, width: 32}  # output: coordinates is the regression baseline.
 optimizer: {learning_rate: 2e-4, betas: [0.5, 0.999]}
+heatmap_loss: cross_entropy  # The paper's is squared_error.
 loss: {adversarial: 1, pose: 1, orientation: 1}
 validation: {every: 5000, pairs: 1000}
 

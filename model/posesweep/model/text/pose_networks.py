@@ -34,7 +34,7 @@ class InferredPose:
     orientation_logits: Tensor
     sentence: Tensor
     output: Tensor
-    """Heatmaps (B, 18, H, W); or for each joint x, y and the logit that it is seen, (B, 18, 3)."""
+    """The heatmaps' logits (B, 18, H, W); or for each joint x, y and the logit that it is seen, (B, 18, 3)."""
 
 
 class PoseGenerator(nn.Module):
@@ -88,7 +88,7 @@ class PoseGenerator(nn.Module):
         chosen = basic[logits.argmax(dim=1) if orientations is None else orientations]
         output = self.decoder(torch.cat([sentence, chosen], dim=1)).float()
         if not self.regresses:
-            return InferredPose(logits, sentence, output.sigmoid())
+            return InferredPose(logits, sentence, output)
         output, sides = output.unflatten(1, (JOINT_COUNT, 3)), torch.tensor(self.size[::-1]).to(output)
         return InferredPose(logits, sentence, torch.cat([output[..., :2].sigmoid() * sides, output[..., 2:]], dim=2))
 
@@ -97,7 +97,7 @@ class PoseGenerator(nn.Module):
         if self.regresses:
             places, seen = inferred.output[..., :2], inferred.output[..., 2] > 0
         else:
-            places, seen = _peaks(inferred.output)
+            places, seen = _peaks(inferred.output.sigmoid())
         seen[:, [*TORSO, Joint.NECK]] = True  # Every training pose has them.
         everywhere = rescale(places.detach().cpu().numpy(), self.size, self.frame)
         return everywhere, np.where(seen.cpu().numpy()[..., None], everywhere, np.float32("nan"))
@@ -109,10 +109,11 @@ def _peaks(maps: Tensor) -> tuple[Tensor, Tensor]:
     radius = disc_radius(size)
     reach = round(3 * radius)
     masses = functional.avg_pool2d(maps, 2 * reach + 1, 1, reach, divisor_override=1)
-    mass = masses.amax(dim=(2, 3))
-    weights = (maps * (masses > 0.5 * mass[..., None, None])).square().clamp(min=1e-16)  # Stray specks have no mass.
+    weights = (maps * (masses > 0.5 * masses.amax(dim=(2, 3), keepdim=True))).square().clamp(min=1e-16)  # No specks.
     x, y = ((weights.sum(dim=2 + axis) * torch.arange(size[1 - axis]).to(maps)).sum(dim=2) for axis in (0, 1))
-    return torch.stack([x, y], dim=2) / weights.sum(dim=(2, 3))[..., None], mass > 0.5 * torch.pi * radius**2
+    return torch.stack([x, y], dim=2) / weights.sum(dim=(2, 3))[..., None], maps.sum(
+        dim=(2, 3)
+    ) > 0.5 * torch.pi * radius**2
 
 
 class PoseDiscriminator(nn.Module):

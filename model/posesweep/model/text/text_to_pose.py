@@ -1,7 +1,7 @@
 """Stage I as a task: from a caption with an orientation phrase to a pose."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ _SHORTENED, _PHRASE_FIRST = 0.3, 0.15  # Users type less than annotators wrote, 
 
 class PoseLossWeights(Config):
     adversarial: NonNegativeFloat = Field(1, description="Not used with coordinates.")
-    pose: NonNegativeFloat = Field(1, description="Of the heatmaps' squared error, or of the coordinates' distance.")
+    pose: NonNegativeFloat = Field(1, description="Of the heatmaps' error, or of the coordinates' distance.")
     orientation: NonNegativeFloat = 1
 
     @model_validator(mode="after")
@@ -48,6 +48,9 @@ class PoseValidationConfig(Config):
 class TextToPoseConfig(TextConfig):
     steps: PositiveInt = 150_000
     network: PoseNetworkConfig = PoseNetworkConfig()
+    heatmap_loss: Literal["cross_entropy", "squared_error"] = Field(
+        "cross_entropy", description="Under the paper's squared error, the heatmaps of unsure joints die out."
+    )
     loss: PoseLossWeights = PoseLossWeights()
     validation: PoseValidationConfig = PoseValidationConfig()
 
@@ -106,8 +109,12 @@ class PoseLearner(TextLearner):
             hidden = functional.binary_cross_entropy_with_logits(output[..., 2], seen.float())
             return self.train_generator(losses | {"pose": (distances * seen).mean() + hidden}, self.weights)
         real, sentence = discs(batch.joints, size), inferred.sentence.detach()
-        # Summed over a heatmap of 128x64. As a mean over its pixels, the term would be too small to count.
-        losses["pose"] = functional.mse_loss(output, real) * 128 * 64
+        logits, output = output, output.sigmoid()
+        if self.config.heatmap_loss == "squared_error":
+            error = functional.mse_loss(output, real)
+        else:
+            error = functional.binary_cross_entropy_with_logits(logits, real)
+        losses["pose"] = error * 128 * 64  # Summed over a heatmap of that size: a mean would be too small to count.
         if self.weights["adversarial"]:
             losses["discriminator"] = self.train_discriminator(
                 *(self._judged(m, sentence) for m in (real, output.detach()))
