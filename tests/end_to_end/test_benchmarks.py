@@ -54,8 +54,16 @@ def test_the_generators_benchmark_scores_each_run_once(demo_data, tmp_path):
 
 
 def test_bench_search_replays_both_sides_on_a_recorded_table(shell):
-    result = shell.json("bench", "search", "tables=[rendered]", "seeds=2", "workers=[8]", "variants=false")
-    table = result["tables"]["rendered"]
+    result = shell.json(
+        "bench",
+        "search",
+        "tables=[rendered]",
+        "seeds=2",
+        "workers=[8]",
+        "variants=false",
+        "surrogates=[gaussian_process]",
+    )
+    table = result["tables"]["rendered/gaussian_process"]
     assert table["surrogate"]["held_out_rmse"] < table["surrogate"]["deviation_between_configurations"]
     assert result["ratio"] == table["workers_8"]["baselines"]["optuna_asha"]["ratio"]
     assert result["baseline"]["trainings"] == 32 and table["workers_8"]["ours"][-1]["trainings"] < 34

@@ -180,3 +180,25 @@ def test_importance_names_the_real_weight_though_the_sampler_has_no_variable_for
 def test_agreement_counts_only_curves_with_both_steps():
     curves = [{1: n, 2: -n} for n in range(5)] + [{1: 9}]
     assert agreement(curves, 1, 2) == (5, pytest.approx(-1)) and agreement(curves[:3], 1, 2) == (3, None)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_under_a_cap_the_best_trial_is_the_one_that_finishes(seed):
+    run = simulate(stage_of(1000, max_device_hours=81 / 3600, sampler={"name": "random", "seed": seed}), bowl, 8)
+    assert run.winner is min(run.trials, key=lambda trial: height(trial.params))
+
+
+def test_confirmation_that_was_interrupted_under_a_cap_is_not_charged_twice():
+    stage = stage_of(3, max_device_hours=40, confirm={"seed_key": "seed"})
+    trials = [
+        TrialRecord("search", n, str(n), "COMPLETE", {"x": n / 4, "y": 0}, value=n, seconds=3600) for n in range(3)
+    ]
+    items = confirmation_items(stage, trials, [], Budget(stage.search, trial_seconds=26 * 3600))
+    runs = [TrialRecord("confirm", 0, stage.key_of(item), "PAUSED", {}, step=8, total_steps=10) for item in items]
+    assert len(items) == 12
+    assert confirmation_items(stage, trials, runs, Budget(stage.search, trial_seconds=35.6 * 3600)) == items
+
+
+def test_an_early_failure_says_nothing_of_the_pace():
+    failed = TrialRecord("search", 0, "0", "FAILED", {}, step=2, total_steps=100_000, seconds=20)
+    assert Budget(search_of(max_device_hours=100), trial_seconds=20).room([failed], 0) > 1

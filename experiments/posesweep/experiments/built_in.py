@@ -14,6 +14,7 @@ from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.prepared import PreparedData
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
+from posesweep.platform.search.halving import rung_steps
 from posesweep.platform.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -92,6 +93,8 @@ def with_objective(spec: Spec) -> Spec:
         for fixed in _PROTOCOL_KEYS:
             if f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}."):
                 raise UsageError(f"search.space.{key} changes how trials are scored, so they could not be ranked.")
+    if search.pruner.name == "halving" and not rung_steps(search.pruner, configs[0].steps):
+        logger.warning("search.pruner.warmup_steps is past two thirds of steps, so every trial runs to the end.")
     known = configs[0].metrics()
     objective = search.objective or known[0]
     if objective in search.other_objectives:

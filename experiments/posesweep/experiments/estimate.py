@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _TIMED_CONFIGS, _TIMED_STEPS = 3, 20
 _SIMULATED_TRIALS, _SIMULATED_REPORTS = 200, 50
+_ASSUMED_REPORTS = 9
 _SERVICE_SECONDS = 15  # To start Ray and MLflow, and to write the report.
 _SERVICE_BYTES = 12e6  # An empty MLflow store, and the report in the study and in its run.
 _LUCK = 0.5  # How far early scores scatter, against the differences between settings.
@@ -53,7 +54,12 @@ def estimate(inputs: Inputs, stages: list[Stage], points: list[dict[str, Any]]) 
     if resources.workers > 1:
         basis += f" One worker was timed; {resources.workers} are taken to be {resources.workers} times as fast."
     device = "GPU" if resources.gpus else "core"
-    return cases | {"device": device, "concurrent": concurrent, "seconds_per_step": pace.step(False), "basis": basis}
+    return cases | {
+        "device": device,
+        "concurrent": concurrent,
+        "seconds_per_step": pace.step(False),
+        "basis": basis + pace.caveat,
+    }
 
 
 def _gpus() -> int:
@@ -70,7 +76,7 @@ class _Pace:
         assert search
         self.resources: Resources = stages[0].resources
         configs, objective = [assign(spec.values, point) for point in points], str(search.objective)
-        self.test_reports = 0.0
+        self.test_reports, self.caveat = 0.0, ""
         if spec.is_built_in:
             validation = spec.values["validation"]
             configs.insert(0, assign(configs[0], {"validation.every": _TIMED_STEPS // 2}))
@@ -82,6 +88,11 @@ class _Pace:
             self.warm = time_task(spec.task, [configs[0], *configs], objective, self.resources, 10**9, 3, 120)
             self.cold = self.warm.pop(0)
             self.every = self.cold.first_report
+            if not self.every:
+                self.every = max(1, self.cold.total_steps // _ASSUMED_REPORTS)
+                self.caveat = (
+                    f" No objective was logged in that time; it is taken to come {_ASSUMED_REPORTS} times a trial."
+                )
         self.total_steps = round(fmean(timing.total_steps for timing in self.warm))
 
     def step(self, worst: bool) -> float:

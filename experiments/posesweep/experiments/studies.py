@@ -5,7 +5,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from posesweep.experiments.grids import GRID_KINDS
@@ -16,7 +16,7 @@ from posesweep.experiments.results import study_result, write_winner
 from posesweep.experiments.spec import RunSettings, Source, named_modules
 from posesweep.experiments.spec_files import apply_overrides
 from posesweep.experiments.sweep_stages import fill, sweep_stages
-from posesweep.platform.errors import UsageError
+from posesweep.platform.errors import NoSuchStudyError, UsageError
 from posesweep.platform.execution.cluster import connect, is_shared
 from posesweep.platform.plan import Item, Plan, Stage
 from posesweep.platform.search.ledger import StoredLedger, driving, reading
@@ -45,6 +45,7 @@ def launch(
         from posesweep.experiments import grid_runs
 
         return grid_runs.launch(source, kind, workspace, watch, origin, stored_code)
+    source = _with_stored_defaults(source, workspace) if kind == "sweep" else source
     inputs = locate_inputs(source, kind, workspace, fetch, shared=is_shared())
     study = inputs.spec.study
     with opened(workspace, inputs.name, kind) as ledger:
@@ -61,7 +62,13 @@ def launch(
             changes = {"resources": study.resources, "locations": inputs.locations, "search": study.search}
             stage = plan.stages[0].model_copy(update=changes | {"trials": study.trials if study.search else 0})
             stages = sweep_stages(stage, inputs.spec, plan.stages) if study.search else [stage]
-            return plan.model_copy(update={"stages": stages})
+            plan = plan.model_copy(update={"stages": stages})
+            if stored and stored.kept_trials < min(plan.kept_trials, ledger.completed(stage)):
+                kept = stored.kept_trials
+                raise UsageError(
+                    f"search.confirm.best: {plan.name} has kept only its best {kept}, so give at most that."
+                )
+            return plan
 
         def conclude(status: Status) -> None:
             write_winner(workspace, status)
@@ -71,6 +78,19 @@ def launch(
                 write_study_report(workspace, ledger, status)
 
         return drive(workspace, ledger, planned, study, inputs.spec.content(), stored_code, watch, conclude)
+
+
+def _with_stored_defaults(source: Source, workspace: Workspace) -> Source:
+    """A sweep that exists goes on as it began in whatever its spec leaves open, though a release changes a default."""
+    search, name = source.content.get("search"), str(source.content.get("name") or source.stem)
+    with suppress(NoSuchStudyError), reading(workspace, name) as (_, plan):
+        if isinstance(search, dict) and (stored := plan.stages[0].search):
+            parts = stored.model_dump(mode="json", include={"sampler", "pruner", "confirm"})
+            merged = {
+                key: part | search.get(key, {}) for key, part in parts.items() if isinstance(search.get(key, {}), dict)
+            }
+            return Source(source.stem, source.content | {"search": search | merged})
+    return source
 
 
 def resume(name: str, overrides: Mapping[str, Any], workspace: Workspace, watch: Watch = None) -> dict[str, Any]:

@@ -32,8 +32,13 @@ def confirmation_of(status: Status) -> dict[str, Any] | None:
         }
 
     def compared(first: Candidate, second: Candidate | None) -> dict[str, Any] | None:
-        """The first minus the second, seed by seed."""
-        if second is None or second is first or not (difference := paired_difference(first.values, second.values)):
+        """The first minus the second, seed by seed. The interval allows for the first having been picked as best."""
+        rivals = len(status.candidates) - 1
+        if (
+            second is None
+            or second is first
+            or not (difference := paired_difference(first.values, second.values, rivals))
+        ):
             return None
         flipped = {"better": "worse", "worse": "better"} if sign > 0 else {}
         return difference | {"verdict": flipped.get(difference["verdict"], difference["verdict"])}
@@ -104,6 +109,8 @@ def flags_of(status: Status, confirmation: dict[str, Any] | None) -> list[str]:
     seeds = len(status.candidates[0].values) + status.candidates[0].failed if confirmation else 0
     if status.state == "finished" and search.confirm.enabled and seeds < search.confirm.seeds:
         flags.append(f"The cap left room to confirm on {seeds} of {search.confirm.seeds} seeds. Raise it, and resume.")
+    if status.state == "finished" and TEST in status.completed and not test_run(status):
+        flags.append("The cap left no room for the test score. Raise it, and resume.")
     if (times := status.completed.get(TEST, 0)) > 1:
         flags.append(f"This sweep has looked at the test set {times} times, as its winner or settings changed.")
     return flags

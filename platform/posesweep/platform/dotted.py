@@ -33,6 +33,16 @@ def assign(nested: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, An
     return result
 
 
+def value_at(nested: Mapping[str, Any], dotted: str) -> Any:
+    """Raises KeyError if there is none."""
+    found: Any = nested
+    parts = dotted.split(".")
+    while parts:
+        key, parts = _next_key(found, parts, dotted)
+        found = found[key]
+    return found
+
+
 def _next_key(parent: Any, parts: list[str], dotted: str) -> tuple[Any, list[str]]:
     if isinstance(parent, list) and parts[0].isdecimal() and int(parts[0]) < len(parent):
         return int(parts[0]), parts[1:]

@@ -50,9 +50,10 @@ class Driver:
         self._code_version, self._watch = code_version, watch
         self._ending: tuple[str, str] | None = None
         self._failure: tuple[str, str] | None = None
+        self._remark: str | None = None
         self._deadline = float("inf")
         self._budget = Budget.of(plan.stages[0])
-        self._budget.trial_seconds = sum(map(ledger.seconds, plan.stages))
+        self._budget.trial_seconds = sum(map(ledger.device_seconds, plan.stages)) / self._budget.devices
         self._clock_zero = began - ledger.attributes().get("wall_seconds", 0)
         self._wall_stored = began
 
@@ -67,13 +68,15 @@ class Driver:
         with on_stop_signals(self._signalled):
             try:
                 for position, stage in enumerate(plan.stages):
+                    if self._ending is None and self._budget.capped:
+                        self._update_budget(stage, self._cluster.nodes())
                     if position and fill and self._ending is None:
                         items = fill(stage, status_of(ledger, plan, running=True), self._budget)
                         stage = plan.stages[position] = stage.model_copy(update={"items": items})
                         ledger.store(plan)
                     if self._ending is None:
                         self._run_stage(stage, tracker)
-                ledger.set_attribute("ending", self._ending or self._failure or ("finished", None))
+                ledger.set_attribute("ending", self._ending or self._failure or ("finished", self._remark))
                 status = status_of(ledger, plan, running=False)
                 conclude(status)
                 tracker.conclude(status)
@@ -110,6 +113,8 @@ class Driver:
             self._ledger.set_attribute("wall_seconds", time.monotonic() - self._clock_zero)
         if self._ending is None:
             dispatcher.close()
+            if (tried := len(stage_ledger.records)) < stage.trials:
+                self._remark = f"Its cap left room for {tried} of {stage.trials} trials."
         records = stage_ledger.records.values()
         failed = [record for record in records if record.state == "FAILED"]
         if failed and not stage.may_fail and (stage.search is None or len(failed) == len(records)):
@@ -148,19 +153,22 @@ class Driver:
                 break
         raise ServiceError("The Ray cluster was lost.")
 
+    def _update_budget(self, stage: Stage, nodes: dict[str, dict[str, float]]) -> None:
+        fitting = trials_that_fit(list(nodes.values()), stage.resources)
+        self._budget.concurrency = max(1, min(fitting, stage.resources.concurrent or fitting))
+        self._budget.wall_seconds = time.monotonic() - self._clock_zero
+
     def _count_spending(self, dispatcher: Dispatcher) -> None:
         dispatcher.count_time()
-        budget, resources, now = self._budget, dispatcher.stage.resources, time.monotonic()
-        fitting = trials_that_fit(list(dispatcher.nodes.values()), resources)
-        budget.wall_seconds, budget.concurrency = (
-            now - self._clock_zero,
-            max(1, min(fitting, resources.concurrent or fitting)),
-        )
-        if now - self._wall_stored > _STORE_SECONDS:
-            self._wall_stored = now
-            self._ledger.set_attribute("wall_seconds", budget.wall_seconds)
-        if cap := budget.exceeded():
-            self._stop("finished", f"It reached {cap}.")
+        self._update_budget(dispatcher.stage, dispatcher.nodes)
+        if time.monotonic() - self._wall_stored > _STORE_SECONDS:
+            self._wall_stored = time.monotonic()
+            self._ledger.set_attribute("wall_seconds", self._budget.wall_seconds)
+        if (cap := self._budget.exceeded()) and self._ending is None:
+            has_winner = self._ledger.completed(self._plan.stages[0]) > 0
+            self._stop(
+                "finished" if has_winner else "stopped", f"It reached {cap}. To go on, resume with a higher one."
+            )
 
     def _concurrency(self, dispatcher: Dispatcher) -> int:
         resources = dispatcher.stage.resources

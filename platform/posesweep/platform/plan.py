@@ -143,6 +143,7 @@ class TrialRecord:
     run_id: str | None = None
     seconds: float = 0
     """For how long it has held its workers."""
+    device_seconds: float = 0
     rungs: list[list[float]] = field(default_factory=list)
     """At each rung that it has reached: the step, and then the objectives as costs."""
     promotions: int = 0

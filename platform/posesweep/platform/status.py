@@ -32,7 +32,7 @@ class Status:
     other_trials: Sequence[TrialRecord] = ()
     """Those of the other stages."""
     wall_seconds: float = 0
-    trial_seconds: float = 0
+    device_seconds: float = 0
     completed: Mapping[str, int] = field(default_factory=dict)
     """By stage, counting items that it no longer lists."""
 
@@ -85,7 +85,7 @@ class Status:
             "stage": self.stage.name,
             "other_trials": [asdict(trial) for trial in self.other_trials],
             "wall_hours": self.wall_seconds / 3600,
-            "device_hours": self.trial_seconds * self.plan.stages[0].resources.devices / 3600,
+            "device_hours": self.device_seconds / 3600,
             "floors": self.plan.baselines,
             "tags": self.plan.tags,
         }
@@ -120,7 +120,7 @@ def status_of(ledger: Ledger, plan: Plan, running: bool) -> Status:
         attributes.get("run/parent"),
         other_trials=others,
         wall_seconds=attributes.get("wall_seconds", 0),
-        trial_seconds=sum(map(ledger.seconds, plan.stages)),
+        device_seconds=sum(map(ledger.device_seconds, plan.stages)),
         completed={stage.name: ledger.completed(stage) for stage in plan.stages},
     )
 

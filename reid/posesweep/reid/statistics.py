@@ -7,21 +7,23 @@ import numpy as np
 from scipy import stats
 
 
-def summarise(values: Sequence[float]) -> dict[str, Any]:
-    """The mean and Student's interval; one value has no interval."""
+def summarise(values: Sequence[float], comparisons: int = 1) -> dict[str, Any]:
+    """The mean and Student's interval, widened by Bonferroni's rule for the pick of several. One value has none."""
     mean = float(np.mean(values))
     if len(values) < 2:
         return {"mean": mean, "low": None, "high": None, "seeds": 1}
-    half = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    half = float(stats.t.ppf(1 - 0.025 / comparisons, len(values) - 1) * stats.sem(values))
     return {"mean": mean, "low": mean - half, "high": mean + half, "seeds": len(values)}
 
 
-def paired_difference(arm: Mapping[int, float], control: Mapping[int, float]) -> dict[str, Any] | None:
+def paired_difference(
+    arm: Mapping[int, float], control: Mapping[int, float], comparisons: int = 1
+) -> dict[str, Any] | None:
     """Over the seeds that both have: a seed fixes the subset, whose luck then cancels."""
     differences = [arm[seed] - control[seed] for seed in arm if seed in control]
     if not differences:
         return None
-    summary = summarise(differences)
+    summary = summarise(differences, comparisons)
     if summary["low"] is None:
         verdict = "one seed cannot tell"
     else:

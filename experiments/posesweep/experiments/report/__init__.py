@@ -21,8 +21,9 @@ _FILE = "results/report.html"
 def write_study_report(workspace: Workspace, ledger: "Ledger", status: "Status") -> Page:
     """Into the study's `results`, whose files its driver attaches to the MLflow run."""
     from posesweep.experiments.report.sweeps import sweep_page
-    from posesweep.experiments.results import study_result
+    from posesweep.experiments.results import study_result, write_winner
 
+    write_winner(workspace, status)  # The page names that file, and a running sweep may have a new leader.
     result = study_result(workspace, status)
     if status.plan.kind == "sweep":
         page = sweep_page(status, result, ledger.curves(status.stage))

@@ -16,6 +16,7 @@ from posesweep.experiments.report.runs import last_sheet, stored_file
 from posesweep.experiments.spec_files import to_yaml
 from posesweep.experiments.verdict import test_run, with_interval
 from posesweep.model.formats import SCORES
+from posesweep.platform.dotted import flatten
 from posesweep.platform.search import analysis
 from posesweep.platform.search.confirmation import STAGE
 from posesweep.platform.search.forecast import forecasts
@@ -32,6 +33,10 @@ def sweep_page(status: Status, result: Mapping[str, Any], curves: Mapping[int, M
     if sweep.scored:
         parts += [sweep.landscape(), sweep.importance(), sweep.front(), sweep.learning(), sweep.foresight()]
     return new_page(result, result["verdict"], [*parts, sweep.sheets(), sweep.compute(), sweep.reproduction()])
+
+
+def _holds_secret(key: str, values: list[Any]) -> bool:
+    return any(is_secret(name, one) for value in values for name, one in flatten({key: value}).items())
 
 
 class _Sweep:
@@ -51,7 +56,7 @@ class _Sweep:
             )
             for number, one in known
         ]
-        self.space = {key: kind for key, kind in self.search.space.items() if not is_secret(key, kind.examples()[0])}
+        self.space = {key: kind for key, kind in self.search.space.items() if not _holds_secret(key, kind.examples())}
 
     def _values(self, params: Mapping[str, Any]) -> Iterator[Any]:
         """A column for each weight, and one for every other key."""
@@ -261,7 +266,7 @@ class _Sweep:
                 name,
                 len(runs),
                 f"{sum(run.step for run in runs):,}",
-                sum(run.seconds for run in runs) * resources.devices / 3600 or None,
+                sum(run.device_seconds for run in runs) / 3600 or None,
             ]
             for name, runs in groups.items()
         ]

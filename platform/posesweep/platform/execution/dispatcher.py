@@ -98,8 +98,13 @@ class Dispatcher:
         for attempt in self._attempts.values():
             seconds, attempt.counted_until = now - attempt.counted_until, now
             record = self.ledger.records[attempt.key]
-            self.ledger.records[attempt.key] = replace(record, seconds=record.seconds + seconds)
-            self.ledger.budget.trial_seconds += seconds
+            used = seconds * self.stage.resources.devices
+            changes: dict[str, Any] = {
+                "seconds": record.seconds + seconds,
+                "device_seconds": record.device_seconds + used,
+            }
+            self.ledger.records[attempt.key] = replace(record, **changes)
+            self.ledger.budget.trial_seconds += used / self.ledger.budget.devices
 
     def _claim(self, ticket: str) -> Assignment | None:
         self._claimed.add(ticket)

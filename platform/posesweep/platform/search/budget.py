@@ -9,11 +9,13 @@ from posesweep.platform.search.config import SearchConfig
 
 _PLANNED = 0.95  # The rest absorbs errors in the pace, and pays for the test score.
 _CONFIRMATION_SHARE = 0.5
+_TELLING_PROGRESS = 0.01  # Before it, a trial's time is mostly its start.
 
 
 def training_seconds(records: Collection[TrialRecord]) -> float | None:
     """What a whole training takes, at the pace so far."""
-    timed = [record for record in records if record.seconds and record.progress]
+    timed = [record for record in records if record.seconds and record.state != "FAILED"]
+    timed = [record for record in timed if record.rungs or record.progress >= _TELLING_PROGRESS]
     return sum(record.seconds for record in timed) / sum(record.progress for record in timed) if timed else None
 
 
@@ -59,8 +61,8 @@ class Budget:
         )
         return next(fitting, 0)
 
-    def confirmation_seeds(self, records: Collection[TrialRecord], settings: int, done: int) -> int:
-        """On how many seeds this many settings can be trained now, when `done` of those runs exist already."""
+    def confirmation_seeds(self, records: Collection[TrialRecord], settings: int, done: float) -> int:
+        """On how many seeds this many settings can be trained now, when `done` trainings of that are behind."""
         device, wall = self._left(training_seconds(records) or 1e-9)
         # The search left room by an earlier pace, so the unplanned margin may be needed to fit the same rounds.
         return self._rounds_within(device + done + 0.25, wall + done / self.concurrency + 0.25, settings)

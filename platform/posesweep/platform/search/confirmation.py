@@ -62,10 +62,10 @@ def confirmation_items(
 ) -> list[Item]:
     """Seed by seed, so that whatever a cap or a stop leaves can be compared. `runs` are those of earlier launches."""
     rounds = list(_seed_items(stage, trials).values())
-    finished = {run.key for run in runs if run.state == "COMPLETE"}
-    done = sum(stage.key_of(item) in finished for items in rounds for item in items)
-    affordable = budget.confirmation_seeds(trials, len(rounds[0]), done)
-    return [item for items in rounds[: max(affordable, done // max(1, len(rounds[0])))] for item in items]
+    progress = {run.key: run.progress for run in runs if run.state != "FAILED"}
+    done = [sum(progress.get(stage.key_of(item), 0) for item in items) for items in rounds]
+    seeds = max(budget.confirmation_seeds(trials, len(rounds[0]), sum(done)), sum(map(bool, done)))
+    return [item for items in rounds[:seeds] for item in items]
 
 
 def candidates(stage: Stage, trials: Collection[TrialRecord], runs: Mapping[str, TrialRecord]) -> list[Candidate]:

@@ -29,23 +29,27 @@ def is_resting(record: TrialRecord) -> bool:
     return not record.finished and len(record.rungs) > record.promotions
 
 
-def promotable(search: SearchConfig, records: Collection[TrialRecord], closing: bool) -> list[TrialRecord]:
+def promotable(
+    search: SearchConfig, records: Collection[TrialRecord], closing: bool, room: float = math.inf
+) -> list[TrialRecord]:
     """The resting trials that have earned their next rung, those furthest along first.
 
     While new trials still come, one in `reduction_factor` passes a rung. Once none do (`closing`), each rung in turn
     waits for its last arrival and then rounds up, so that enough trials finish however small the search.
+    A trial is promoted only if `room`, in whole trainings, would let it finish.
     """
     finalists = search.confirm.best if search.confirm.enabled else 1
     earned: list[TrialRecord] = []
     for level in range(max((len(record.rungs) for record in records), default=0)):
         arrived = [record for record in records if len(record.rungs) > level and record.state != "FAILED"]
         order = [arrived[position] for position in best_first([record.rungs[level][1:] for record in arrived])]
+        share, able = len(arrived) / search.pruner.reduction_factor, {r.key for r in arrived if 1 - r.progress <= room}
         on_the_way = (not (r.finished or is_resting(r)) and len(r.rungs) <= level for r in records)
-        share = len(arrived) / search.pruner.reduction_factor
         if closing and not earned and not any(on_the_way):
-            earned = [r for r in order[: max(math.ceil(share), finalists)] if is_resting(r) and r.promotions == level]
-        else:
-            # Early promotions count against the quota even if they have since been outranked.
-            places = max(0, int(share) - sum(record.promotions > level for record in arrived))
-            earned = [r for r in order[: int(share)] if is_resting(r) and r.promotions == level][:places] + earned
+            top = places = max(math.ceil(share), finalists)
+        elif closing and room < math.inf:
+            break  # What is left belongs to the best, who may still be on the way.
+        else:  # Early promotions count against the quota even if they have since been outranked.
+            top, places = int(share), max(0, int(share) - sum(record.promotions > level for record in arrived))
+        earned = [r for r in order[:top] if is_resting(r) and r.promotions == level and r.key in able][:places] + earned
     return earned

@@ -53,9 +53,9 @@ class Ledger:
         """How many trials it has ever completed, counting dropped items."""
         return sum(trial.state == TrialState.COMPLETE for trial in self._stored(stage))
 
-    def seconds(self, stage: Stage) -> float:
-        """For how long its trials have held workers, counting failed attempts and dropped items."""
-        return sum(record.seconds for record in map(_record, self._stored(stage)) if record)
+    def device_seconds(self, stage: Stage) -> float:
+        """What its trials have used, counting failed attempts and dropped items."""
+        return sum(record.device_seconds for record in map(_record, self._stored(stage)) if record)
 
     def _stored(self, stage: Stage) -> list[FrozenTrial]:
         try:

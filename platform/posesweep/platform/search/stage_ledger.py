@@ -44,6 +44,11 @@ class StageLedger:
         self._open = {t.number: optuna.Trial(self._study, t._trial_id) for t in stored if not t.state.is_finished()}
         self._blank = [number for number in self._open if "record" not in stored[number].user_attrs]
         self._interrupted: list[str] = []
+        # Format 1 kept neither seconds nor rungs. Its trials have passed every rung on their curves.
+        for record in [record for record in self.records.values() if search and not (record.seconds or record.rungs)]:
+            for step in self._curves.get(record.number, ()):
+                record = self._with_rung(record, step) or record
+            self.records[record.key] = replace(record, promotions=len(record.rungs))
         for record in [record for record in self.records.values() if not record.finished]:
             self.pause(record)
         self._items = stage.keyed_items()
@@ -69,11 +74,11 @@ class StageLedger:
         ends = (next_rung(search.pruner, replace(r, total_steps=total)) / total if halving else 1 for r in active)
         room = self.budget.room(records, sum(max(0, end - r.progress) for end, r in zip(ends, active, strict=True)))
         new *= room >= 1 + _CLOSING_TRAININGS * halving
-        earned = promotable(search, records, closing=not new) if halving else []
-        affordable = [record for record in earned if 1 - record.progress <= room]
-        if not (affordable or active or any(record.state == "COMPLETE" for record in records)):
-            return earned[:1], new  # Better to press against the cap than to end with no winner.
-        return affordable, new
+        earned = promotable(search, records, not new, room) if halving else []
+        if halving and not (new or earned or active or any(record.state == "COMPLETE" for record in records)):
+            # Better to press against the cap with the leader than to end with no winner.
+            return sorted(filter(is_resting, records), key=lambda r: (-len(r.rungs), r.rungs[-1][1]))[:1], 0
+        return earned, new
 
     def claim(self, code_version: str) -> TrialRecord:
         if self._interrupted:
@@ -105,18 +110,26 @@ class StageLedger:
         assert search
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # A replayed step is reported again.
             trial.report(value, step)
-        (curve := self._curves.setdefault(record.number, {})).setdefault(step, value)
+        self._curves.setdefault(record.number, {}).setdefault(step, value)
         if is_resting(record):
             return "rest"
-        if next_rung(search.pruner, record) <= step < record.total_steps:
-            recent = fmean(score for at, score in curve.items() if 2 * at >= step)  # One early score is mostly noise.
-            costs = search.costs({**record.metrics, str(search.objective): recent})
-            record = self.records[record.key] = replace(record, rungs=[*record.rungs, [step, *costs]])
-            passes = search.pruner.name != "halving" or record in self._work()[0]
+        if arrived := self._with_rung(record, step):
+            record = self.records[record.key] = arrived
+            # Under a cap it may not take the room of a better trial that waits.
+            passes = search.pruner.name != "halving" or record in self._work()[0][: 1 if self.budget.capped else None]
             self.store(replace(record, promotions=record.promotions + passes))
             if not passes:
                 return "rest"
         return "prune" if search.pruner.name == "median" and trial.should_prune() else "continue"
+
+    def _with_rung(self, record: TrialRecord, step: int) -> TrialRecord | None:
+        """If a report at this step reaches one. It takes the later half of the curve, as one score is noisy."""
+        search = self.stage.search
+        if not (search and next_rung(search.pruner, record) <= step < record.total_steps):
+            return None
+        recent = fmean(score for at, score in self._curves[record.number].items() if step <= 2 * at <= 2 * step)
+        costs = search.costs({**record.metrics, str(search.objective): recent})
+        return replace(record, rungs=[*record.rungs, [step, *costs]])
 
     def pause(self, record: TrialRecord) -> TrialRecord:
         if not is_resting(record):

@@ -2,11 +2,10 @@
 
 import logging
 from contextlib import suppress
-from functools import reduce
-from operator import getitem
 
+from posesweep.platform.dotted import value_at
 from posesweep.platform.errors import UsageError
-from posesweep.platform.plan import Earlier
+from posesweep.platform.plan import Earlier, digest
 from posesweep.platform.search.config import SearchConfig
 from posesweep.platform.search.forecast import forecasts
 from posesweep.platform.search.proposals import as_proposed
@@ -30,10 +29,12 @@ def earlier_trials(search: SearchConfig, workspace: Workspace) -> list[Earlier]:
     known, found = forecasts(then, status.trials), []
     for trial in (trial for trial in status.trials if trial.number in known):
         config, forecast = status.stage.trial_config(trial.params), known[trial.number]
-        with suppress(KeyError, TypeError, ValueError):
-            params = as_proposed(search, {key: reduce(getitem, key.split("."), config) for key in search.space})
+        with suppress(KeyError, ValueError):
+            params = as_proposed(search, {key: value_at(config, key) for key in search.space})
             found.append(Earlier(params=params, costs=forecast.costs[: len(search.signs)], progress=forecast.progress))
     if not found:
         raise UsageError(f"search.warm_start: none of the {len(known)} scored trials of {name} lies in this space.")
     logger.info("Starting from %d of the %d scored trials of %s.", min(len(found), _MOST), len(known), name)
-    return sorted(found, key=lambda trial: (trial.progress < 1, trial.costs))[:_MOST]
+    found.sort(key=lambda trial: (trial.progress < 1, trial.costs))
+    best_of_each = {digest(trial.params): trial for trial in reversed(found)}  # In a smaller space, some coincide.
+    return [trial for trial in found if best_of_each[digest(trial.params)] is trial][:_MOST]

@@ -29,7 +29,10 @@ def stock_search(
     seed: int,
     grace_period: int = 1,
 ) -> Mapping[str, Any]:
-    """The values of the best complete trial. It searches our variables, so that its simplex is as even as ours."""
+    """The values of the best complete trial. It searches our variables, so that its simplex is as even as ours.
+
+    Trials that are under way when the budget ends may finish, free of charge.
+    """
 
     def space(trial: Any) -> dict[str, Any]:
         return {"point": {key: dimension.suggest(trial, key) for key, dimension in search.space.items()}}
@@ -39,16 +42,16 @@ def stock_search(
     scheduler: Any = ASHAScheduler(max_t=reports, grace_period=grace_period, **goal)
     trials: list[_Trial] = []
     turns: list[tuple[int, int]] = []
-    now = 0
-    for _ in range(round(trainings * reports)):
-        while len(turns) < workers:
+    now = spent = 0
+    while turns or not spent:
+        while len(turns) < workers and spent < trainings * reports:
             params = (searcher.suggest(name := str(len(trials))) or {})["point"]
             heapq.heappush(turns, (now + 1, len(trials)))
             trials.append(_Trial(name, params, courses(params)))
             scheduler.on_trial_add(None, trials[-1])
         now, number = heapq.heappop(turns)
         trial = trials[number]
-        trial.reports += 1
+        trial.reports, spent = trial.reports + 1, spent + 1
         result = {"score": trial.course.values[trial.reports - 1], "training_iteration": trial.reports}
         searcher.on_trial_result(trial.trial_id, result)
         if scheduler.on_trial_result(None, trial, result) == scheduler.STOP:

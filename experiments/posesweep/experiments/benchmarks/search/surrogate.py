@@ -37,7 +37,7 @@ class Surrogate:
         raw = np.array(list(map(self._raw_features, self.points)))
         self._low, self._span = raw.min(axis=0), np.maximum(np.ptp(raw, axis=0), 1e-9)
         self._features, self._kind = (raw - self._low) / self._span, kind
-        self._parts = np.array_split(np.arange(len(self.steps)), _PARTS)
+        self._parts = np.array_split(np.arange(len(self.steps)), 1 if kind == "extra_trees" else _PARTS)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._models = [self._model(part).fit(self._features, self._curves[:, part]) for part in self._parts]
 
