@@ -7,16 +7,17 @@ import pytest
 from PIL import Image
 
 from browser import drawn_report, needs_browser, new_page
-from commands import Shell, mlflow_client
+from commands import ROOT, Shell, documented_commands, mlflow_client
 from posesweep.experiments.spec_files import read_spec
+
+SHORTER = ["trials=3", "steps=20", "log_every=5", "validation.every=10", "validation.pairs=16"]
+SHORTER += ["search.confirm.best=1", "search.confirm.test.pairs=16"]
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     shell = Shell(tmp_path_factory.mktemp("demo"), with_code=False)
-    overrides = ["trials=3", "steps=20", "log_every=5", "validation.every=10", "validation.pairs=16"]
-    overrides += ["search.confirm.best=1", "search.confirm.test.pairs=16"]
-    shell.printed = shell.run("sweep", "demo", *overrides)
+    shell.printed = shell.run("sweep", "demo", *SHORTER)
     yield shell, shell.json("status", "demo")
     shell.close()
 
@@ -74,6 +75,16 @@ def test_the_report_shows_the_verdict_the_sheets_and_the_command(demo):
         assert {"How sure it is", "On the test set", "Compute"} <= set(page.locator("h2").all_inner_texts())
         assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 500).length") >= 3
         assert page.locator("pre").first.inner_text() == f"posesweep train {result['winner_spec']}"
+
+
+def test_the_commands_of_the_search_page_run_on_the_finished_sweep(demo):
+    shell, result = demo
+    planned, continued, report = (
+        shell.json(*arguments, *SHORTER * (arguments[0] == "sweep"))
+        for arguments in documented_commands(ROOT / "docs" / "search.md")
+    )
+    assert planned["estimate"]["expected"]["disk_gb"] > 0 and report["verdict"] == result["verdict"]
+    assert continued["test"] == result["test"] and continued["trials"] == result["trials"]
 
 
 def test_training_the_winners_spec_gives_the_winner(demo):

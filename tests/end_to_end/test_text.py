@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from commands import ROOT, documented_commands
 from posesweep.experiments import api
 from posesweep.experiments.spec_files import to_yaml
 from posesweep.model.data.prepared import PreparedData
@@ -39,7 +40,7 @@ def test_texts_edit_in_turn_and_unknown_words_are_named(lab, shell):
         "generate", "edits", *photo, "--text", TURN, "--text", "Turquoise pants", "--attention", "--sheet"
     )
     first, second = result["steps"]
-    assert (first["new_pose"], second["new_pose"], second["orientation"]) == (True, False, first["orientation"])
+    assert (first["new_pose"], first["orientation"], second["new_pose"]) == (True, "left", False)
     assert second["unknown_words"] == ["turquoise"] and "turquoise" in shell.errors
     assert [Image.open(shell.folder / path).size for path in result["paths"]] == [(16, 32)] * 2
     attention = Image.open(shell.folder / result["sheets"][0])
@@ -85,6 +86,13 @@ def test_stage_two_is_tested_on_inferred_poses_beside_the_unedited_source(lab):
     assert result["floors"]["copied_source"]["colour_edit"] < 0.2
     on_true = api.evaluate("edits", {"pairs": 12, "poses": "true"}, workspace=lab)
     assert "pose_distance" not in on_true["metrics"] and on_true["metrics"]["ssim"] != result["metrics"]["ssim"]
+
+
+def test_the_manuals_commands_run_as_written_but_shorter(shell):
+    shorter = {"train": ["steps=2", "validation.pairs=8"], "evaluate": ["pairs=8"]}
+    for arguments in documented_commands(ROOT / "docs" / "text.md"):
+        result = shell.json(*arguments, *shorter.get(arguments[0], ()))
+    assert len(result["paths"]) == 3 and not any(step["unknown_words"] for step in result["steps"])
 
 
 def test_the_sweep_preset_confirms_tests_and_reports(lab, shell, demo_data):

@@ -175,3 +175,18 @@ def test_help_imports_nothing_heavy():
     probe = "import sys, posesweep.experiments.cli; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
     assert "typer" in modules and not {"torch", "ray", "mlflow", "optuna", "numpy", "pydantic"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 6)}]}}\n" for n in range(1, 14)),
+        "a: &a [*a]",
+        "%YAML 1.3\n---\na: 1",
+        "? [[1]]\n: 2",
+    ],
+)
+def test_yaml_that_explodes_or_breaks_its_parser_gets_a_message(tmp_path, text):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(ValueError, match=r"spec\.yaml"):
+        load_source(tmp_path / "spec.yaml", (), "sweep")

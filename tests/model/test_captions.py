@@ -11,9 +11,8 @@ from scipy.io import savemat
 
 from posesweep.model.data import market_captions
 from posesweep.model.data.cuhk_pedes import prepare_cuhk_pedes, read_captions
-from posesweep.model.data.prepared import PreparedData
+from posesweep.model.data.prepared import PreparedData, person_or_image
 from posesweep.model.errors import InputError
-from posesweep.model.metrics.evaluation import _person_or_image
 from posesweep.model.text.corpus import corpus_of
 
 
@@ -51,8 +50,8 @@ def test_its_splits_captions_and_joints_arrive(cuhk, demo_data, tmp_path):
     assert data.records[first]["caption"].splitlines() == [source.records[0]["caption"], "He has dark hair."]
     np.testing.assert_allclose(data.joints[first], source.joints[0], atol=1e-3)
     assert "hair" in corpus_of(data).vocabulary.words and manifest["captions"] == "written"
-    borrowed = set(map(_person_or_image, data.qualified_names(data.positions("train"))))
-    assert _person_or_image("market-1501/0002_c6s3_000151_01") in borrowed
+    borrowed = set(map(person_or_image, data.qualified_names(data.positions("train"))))
+    assert person_or_image("market-1501/0002_c6s3_000151_01") in borrowed
 
 
 def test_a_copy_in_parts_as_people_save_it_is_the_same(cuhk):
@@ -75,7 +74,7 @@ def test_faults_are_named_and_leave_nothing(cuhk, tmp_path):
         ([*entries, entries[0] | {"id": 99}], "entry 49: .* another id"),
         ([entries[0], {"id": 1}], "entry 2, file_path: Field required"),
         ([*entries, entries[0] | {"file_path": "cam_a/gone.jpg"}], "such as cam_a/gone.jpg"),
-        ({"annotations": entries}, "should be a valid array"),
+        ({"annotations": entries}, "should be a valid list"),
     ):
         (root / "reid_raw.json").write_text(json.dumps(changed))
         with pytest.raises(InputError, match=cause):

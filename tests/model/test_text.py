@@ -15,14 +15,15 @@ from posesweep.model.errors import InputError
 from posesweep.model.text import colour_scores
 from posesweep.model.text.colours import recoloured
 from posesweep.model.text.corpus import corpus_of
+from posesweep.model.text.directions import Sentence
 from posesweep.model.text.edits import EditsConfig, edited
 from posesweep.model.text.garments import BOTTOM, TOP, named_garments
 from posesweep.model.text.image_networks import ImageGenerator, ImageNetworkConfig, Painted, similarity_loss
 from posesweep.model.text.layers import TextEncoder, discs
-from posesweep.model.text.orientation import ORIENTATIONS, phrase, states_orientation
+from posesweep.model.text.orientation import ORIENTATIONS, phrase
 from posesweep.model.text.pose_networks import _peaks
 from posesweep.model.text.pose_scores import paired_distance
-from posesweep.model.text.words import checked_words, split
+from posesweep.model.text.words import check_length, split
 from tiny import run_task, tiny_text
 from workers import losses
 
@@ -33,10 +34,10 @@ def corpus(demo_data):
 
 
 def test_texts_as_people_type_them():
-    assert checked_words(" A MAN,\nin a grey T-shirt\u00a0\uff52\uff45\uff44!") == split("a man in a gray t shirt red")
+    assert split(" A MAN,\nin a grey T-shirt\u00a0\uff52\uff45\uff44!") == split("a man in a gray t shirt red")
     for text, cause in (("", "empty"), (" ,. ", "empty"), ("red " * 121, "too long"), ("x" * 10**7, "too long")):
         with pytest.raises(InputError, match=cause):
-            checked_words(text)
+            check_length(text)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,8 @@ def test_texts_as_people_type_them():
         ("a blue and white stripe tank top, a pair of green pants", {BOTTOM: "green"}),
         ("a white shirt under a black jacket, with jeans", {}),
         ("black shoes and a shirt with an orange skirt", {}),
+        ("a black backpack over his shirt, red glasses on top of his head", {}),
+        ("a woman in a long red dress and black dress shoes", {TOP: "red", BOTTOM: "red"}),
     ],
 )
 def test_garments_are_named_only_where_there_is_no_doubt(caption, colours):
@@ -55,15 +58,33 @@ def test_garments_are_named_only_where_there_is_no_doubt(caption, colours):
 
 
 @given(st.integers(0, 7), st.integers(0, 1000))
-def test_every_phrase_states_an_orientation(way, seed):
-    assert states_orientation(split("a man") + phrase(way, np.random.default_rng(seed)))
+def test_every_training_phrase_is_read_as_its_orientation(way, seed):
+    assert Sentence.of("a man, " + " ".join(phrase(way, np.random.default_rng(seed)))).orientation() == way
 
 
 @pytest.mark.parametrize(
-    "text", ["a bag in her left hand", "a backpack on his back", "he is walking, right arm raised"]
+    ("text", "way"),
+    [
+        ("a man in a red shirt, toward the left", "left"),
+        ("Walking slowly to the right hand side of the picture.", "right"),
+        ("turn him left", "left"),
+        ("looking at the camera", "forward"),
+        ("seen from behind", "backward"),
+        ("with her back to the camera", "backward"),
+        ("walks away from the camera and to the left", "backward left"),
+        ("a bag in her left hand", None),
+        ("a hat on his head, back pack", None),
+        ("he is walking, right arm raised", None),
+    ],
 )
-def test_other_mentions_of_a_side_do_not(text):
-    assert not states_orientation(split(text))
+def test_directions_as_people_give_them(text, way):
+    assert Sentence.of(text).orientation() == (way and ORIENTATIONS.index(way))
+
+
+@pytest.mark.parametrize("text", ["not facing the camera", "facing his left", "facing left, walking right"])
+def test_ambiguous_directions_are_refused(text):
+    with pytest.raises(InputError, match=r"direction|viewer"):
+        Sentence.of(text).orientation()
 
 
 def test_clusters_are_the_directions_in_which_rendered_people_really_face(corpus):

@@ -38,8 +38,11 @@ def test_a_process_that_keeps_dying_fails_its_trial(dispatcher):
     assert [attempt(dispatcher).state for _ in range(4)] == ["PAUSED"] * 3 + ["FAILED"]
 
 
-def test_deaths_between_which_the_trial_gets_further_do_not_count(dispatcher):
-    assert {attempt(dispatcher, Progress("t", checkpoint=f"/c/{step}")).state for step in range(8)} == {"PAUSED"}
+def test_deaths_between_which_the_trial_gets_further_do_not_count(dispatcher, tmp_path):
+    folder = tmp_path / "study" / "search-u" / "000000"
+    assert {
+        attempt(dispatcher, Progress("t", checkpoint=f"{folder}/checkpoints/{step}")).state for step in range(8)
+    } == {"PAUSED"}
 
 
 def test_pre_emption_never_counts_even_when_ray_learns_of_it_late(dispatcher, nodes):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
+from posesweep.experiments.statistics import paired_difference, summarise
 from posesweep.model.errors import InputError
 from posesweep.reid.feature_files import score_file
 from posesweep.reid.ranking import Side, score_ranking
-from posesweep.reid.statistics import paired_difference, summarise
 
 
 def at_angles(angles):

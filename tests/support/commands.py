@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -68,6 +70,13 @@ class Shell:
             if process.poll() is None:
                 kill_tree(process.pid)
                 process.wait()
+
+
+def documented_commands(page):
+    """The arguments of each `posesweep` line in a page's shell blocks."""
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", "")
+    lines = (shlex.split(line, comments=True) for line in blocks.splitlines() if line.startswith("posesweep "))
+    return [words[1:] for words in lines]
 
 
 def kill_tree(pid, number=9):

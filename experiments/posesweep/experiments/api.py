@@ -165,7 +165,7 @@ def load_generator(
 
     For a text-guided run, or with the Stage I run `pose_model`, it takes a photo and texts.
     """
-    from posesweep.experiments.text_editing import load_model
+    from posesweep.experiments.loading import load_model
 
     models = {"keypoint_model": keypoint_model, "parsing_model": parsing_model, "parsing_scheme": parsing_scheme}
     return load_model(run, pose_model, Workspace.at(workspace), trust_code, models)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from posesweep.experiments.spec import BUILT_IN_TASKS, Spec
-from posesweep.experiments.tables.table import higher_is_better
+from posesweep.experiments.statistics import higher_is_better
 from posesweep.model.context import Fetch
 from posesweep.model.data.demo.prepare import prepare_demo
 from posesweep.model.data.prepared import PreparedData
@@ -33,6 +33,8 @@ class Adapter:
     """Raises if the data cannot serve this config."""
     measure: Callable[[Spec, Fetch], tuple[Spec, Floors, dict[str, str]]]
     """What is found once per study: the spec with it, the floors, and tags that state the protocol."""
+    default_metrics: Callable[[dict[str, Any]], dict[str, Any]]
+    """From a config's values, what `evaluate` scores."""
     test_task: str
     test_settings: Callable[[Any, dict[str, Any]], Any]
     """From a config and `search.confirm.test`, the checked settings of `test_task`."""

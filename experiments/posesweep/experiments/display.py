@@ -231,9 +231,12 @@ def next_steps(result: Result, where: str) -> list[str]:
 def written(result: Result) -> Text:
     paths = result["paths"]
     shown = paths if len(paths) <= 10 else [f"{len(paths):,} images, from {paths[0]} on"]
-    return Text(
-        "\n".join(f"Wrote {path}" for path in [*shown, *result.get("sheets", ())]), overflow="ignore", no_wrap=True
-    )
+    lines = [
+        f"Step {number}: {'new' if step['new_pose'] else 'same'} pose, facing {step['orientation'] or 'any way'}."
+        for number, step in enumerate(result.get("steps", ()), 1)
+    ]
+    lines += [f"Wrote {path}" for path in [*shown, *result.get("sheets", ())]]
+    return Text("\n".join(lines), overflow="ignore", no_wrap=True)
 
 
 def fields(values: Mapping[str, Any]) -> Text:

@@ -17,7 +17,7 @@ from posesweep.model.metrics.settings import MASKED, PAPER_METRICS, ScoringConfi
 from posesweep.model.networks.weights import Weights
 from posesweep.model.precision import best_device
 from posesweep.model.training.checkpoint import read_checkpoint
-from posesweep.platform.config import StorageConfig
+from posesweep.platform.config import StorageConfig, weights_folder
 from posesweep.platform.dotted import assign
 from posesweep.platform.workspace import Workspace
 
@@ -36,7 +36,7 @@ def evaluate_run(run: str, overrides: Mapping[str, Any], workspace: Workspace, t
     data = prepared_data(changes.pop("data", None), trained.document, workspace)
     config = validated(
         evaluation.EvaluationConfig,
-        _values(evaluation.default_metrics(stored.get("validation", {})), changes),
+        _values(evaluation.default_metrics(stored), changes),
         ["data"],
     )
     references = evaluation.references_of(data, config)
@@ -84,7 +84,7 @@ def _values(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[s
 
 def _staged(networks: list[str], trained_with: str | None, workspace: Workspace) -> str | None:
     """The run's own folder of weights, or the workspace's, if it holds them all: that spares a download."""
-    own = f"{workspace.storage(StorageConfig()).url}/_weights"
+    own = weights_folder(workspace.storage(StorageConfig()).url)
     for folder in (own, *([trained_with] if trained_with and "://" not in trained_with else [])):
         with suppress(InputError):
             if all(Weights(folder, fetched).path(network) for network in networks):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from posesweep.experiments.runs import find_checkpoint
 from posesweep.experiments.spec import RunSettings, Source, Spec, parse_spec, require_data
-from posesweep.platform.config import StorageConfig
+from posesweep.platform.config import StorageConfig, weights_folder
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.plan import digest
@@ -132,7 +132,7 @@ def locate_data_and_weights(
     from posesweep.experiments.built_in import DEMO_DATA, demo_data
 
     changes = {"data": str(demo_data(workspace))} if content["data"] == DEMO_DATA else {}
-    if shared or Path(f"{storage.url}/_weights").exists():
+    if shared or Path(weights_folder(storage.url)).exists():
         from posesweep.experiments import staging
 
         folder = staging.default_weights_folder(storage.url)

@@ -1,6 +1,5 @@
 """`--local`: work in this process, with neither Ray nor MLflow. Its record is `runs/NAME/run.json`."""
 
-import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,13 +18,12 @@ from posesweep.experiments.spec_files import apply_overrides
 from posesweep.model.context import LocalContext, local_path
 from posesweep.model.errors import InputError
 from posesweep.model.formats import read_document, write_document
+from posesweep.model.progress import Progress
 from posesweep.platform.config import Resources
 from posesweep.platform.errors import UsageError
 from posesweep.platform.stopping import on_stop_signals
 from posesweep.platform.tasks import load_task
 from posesweep.platform.workspace import Workspace
-
-logger = logging.getLogger(__name__)
 
 
 class LocalRun:
@@ -35,12 +33,11 @@ class LocalRun:
         self.stopped = False
         self.failures: list[str] = []
         self._stop_reason: str | None = None
-        self._last_report = time.monotonic()
+        self._progress = Progress("Step %d of %d.")
 
     def store(self, **changes: Any) -> None:
         self.record |= {"state": "stopped", "reason": "Its process was lost.", **changes}
-        write_document(self.folder / "run.draft", self.record)
-        (self.folder / "run.draft").replace(self.folder / "run.json")
+        write_document(self.folder / "run.json", self.record)
 
     def perform(
         self, task_name: str, config: Mapping[str, Any], folder: Path, resources: Resources
@@ -68,9 +65,7 @@ class LocalRun:
         self._stop_reason = name
 
     def _should_stop(self, step: int, total_steps: int) -> bool:
-        if time.monotonic() - self._last_report > 10:
-            self._last_report = time.monotonic()
-            logger.info("Step %d of %d.", step, total_steps)
+        self._progress(step, total_steps)
         if (self.folder / "stop").exists():
             self._stop_reason = "posesweep stop"
         return self._stop_reason is not None

@@ -10,7 +10,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 from PIL.Image import Image
 
-from posesweep.model.data.files import open_image
+from posesweep.model.data.pictures import open_image
 from posesweep.model.data.pose_files import parse_pose
 from posesweep.model.errors import InputError
 from posesweep.model.generation.photos import Person, PhotoGenerator

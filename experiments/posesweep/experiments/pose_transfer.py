@@ -12,7 +12,7 @@ from posesweep.model.context import Fetch
 from posesweep.model.data.framing import same_shape
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.distances import FeatureDistanceConfig
-from posesweep.model.metrics.evaluation import EvaluationConfig
+from posesweep.model.metrics.evaluation import EvaluationConfig, default_metrics
 from posesweep.model.metrics.settings import PAIRED_DISTANCES
 from posesweep.model.metrics.validation import Validator, validation_triples
 from posesweep.model.networks.features import load_features
@@ -70,4 +70,4 @@ def measure(spec: Spec, fetch: Fetch) -> tuple[Spec, dict[str, dict[str, float]]
     return measured
 
 
-ADAPTER = Adapter(check, measure, "posesweep.model.metrics.evaluation:run", test_settings)
+ADAPTER = Adapter(check, measure, default_metrics, "posesweep.model.metrics.evaluation:run", test_settings)

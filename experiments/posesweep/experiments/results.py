@@ -6,6 +6,7 @@ from typing import Any
 from posesweep.experiments.grids import GRID_KINDS, grid_result
 from posesweep.experiments.spec_files import to_yaml
 from posesweep.experiments.verdict import confirmation_of, flags_of, sentence, test_of
+from posesweep.model.formats import file_digest
 from posesweep.platform.secrets import is_secret
 from posesweep.platform.status import Status, read_status, read_statuses
 from posesweep.platform.storage.folder import Stored
@@ -32,7 +33,10 @@ def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
 def write_winner(workspace: Workspace, status: Status) -> None:
     if (winner := _winner(status)) and status.winner:
         heading = f"# Trial {status.winner.number}, the best of {status.plan.name}. Run it with `posesweep train`.\n"
-        Stored(str(_winner_path(workspace, status))).write((heading + to_yaml(winner)).encode())
+        path, content = _winner_path(workspace, status), (heading + to_yaml(winner)).encode()
+        if path.exists() and (old := path.read_bytes()) != content:  # The user may have edited it.
+            Stored(str(path.with_name("earlier-winners") / f"{file_digest(path)[:8]}.yaml")).write(old)
+        Stored(str(path)).write(content)
 
 
 def study_result(workspace: Workspace, status: Status) -> dict[str, Any]:

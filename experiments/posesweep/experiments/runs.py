@@ -44,13 +44,24 @@ def prepared_data(given: str | Path | None, checkpoint: Mapping[str, Any], works
 
     if given:
         return PreparedData(demo_data(workspace) if given == DEMO_DATA else fetched(str(given)))
-    location = checkpoint["config"].get("data", "")
-    if not ("://" in location or (location and Path(location, "manifest.json").exists())):
+    location = str(checkpoint["config"].get("data", ""))
+    if not (_is_own_url(location, workspace) or (location and Path(location, "manifest.json").exists())):
         raise UsageError(f"The run's data is not here{location and f' ({location})'}. Give data=DIR.")
     data = PreparedData(fetched(location))
-    if data.fingerprint != checkpoint["data"]["fingerprint"]:
+    if data.fingerprint != checkpoint["data"].get("fingerprint"):
         raise UsageError(f"{location} has changed since the run. To use it all the same, give data={location}.")
     return data
+
+
+def _is_own_url(location: str, workspace: Workspace) -> bool:
+    """A stranger's checkpoint must not choose what is downloaded."""
+    if "://" not in location:
+        return False
+    from posesweep.platform.status import read_statuses
+
+    return any(
+        stage.locations.get("data") == location for status in read_statuses(workspace) for stage in status.plan.stages
+    )
 
 
 def tuning_budget(reference: str, workspace: Workspace) -> str | None:

@@ -74,7 +74,7 @@ class StudySettings(RunSettings):
         POSE_TRANSFER, description="Or `text_to_pose`, `text_to_image`, or your own function as `my_lab.train:run`."
     )
     trials: int = Field(20, ge=1, le=MAX_TRIALS, description="Counting pruned and failed ones.")
-    search: SearchConfig | None = None
+    search: SearchConfig | None = Field(None, description="What `sweep` searches. `train` ignores it, and `trials`.")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from posesweep.platform.dotted import assign
 from posesweep.platform.errors import UsageError
@@ -81,7 +82,10 @@ def apply_overrides(content: Mapping[str, Any], values: Mapping[str, Any]) -> di
                 result = assign(result, {key: value})
                 continue
             space = {name: kind for name, kind in {**space, inner: value}.items() if kind is not None}
-            points = [_without(point, inner) if value is None else point for point in search.get("enqueue") or []]
+            points = search.get("enqueue") or []
+            points = (
+                [_without(point, inner) for point in points] if value is None and isinstance(points, list) else points
+            )
             prior = search.get("prior") or {}
             result["search"] = {**search, "space": space, "enqueue": points}
             result["search"]["prior"] = _without(prior, inner) if value is None else prior
@@ -115,17 +119,35 @@ def write_preset(preset: str, out: Path | None = None) -> Path:
 def _parse(text: str | bytes, origin: str, schema: str = "safe") -> Any:
     """YAML 1.2, in which 2e-4 is a number and a key cannot stand twice."""
     try:
+        _check_nodes(YAML(typ=schema, pure=True).compose(text), origin)
         content = YAML(typ=schema, pure=True).load(text)
     except RecursionError:
         raise UsageError(f"{origin} is nested deeper than {MAX_SPEC_DEPTH} levels.") from None
-    except (YAMLError, ValueError, KeyError) as error:
+    except UsageError:
+        raise
+    except (YAMLError, ValueError, KeyError, TypeError, AssertionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         raise UsageError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
     return _plain(content, origin)
 
 
+def _check_nodes(root: Node | None, origin: str) -> None:
+    """Aliases and merges can make a small file stand for an enormous one, which must be found before it is built."""
+    pending = [root]
+    for _ in range(2 * MAX_SPEC_VALUES):
+        if not pending:
+            return
+        if isinstance(node := pending.pop(), MappingNode):
+            pending += [part for pair in node.value for part in pair]
+        elif isinstance(node, SequenceNode):
+            pending += node.value
+        if len(pending) > 2 * MAX_SPEC_VALUES:
+            break
+    raise UsageError(f"{origin} has over {MAX_SPEC_VALUES:,} values, or over {MAX_SPEC_DEPTH} levels.")
+
+
 def _plain(content: Any, origin: str) -> Any:
-    """As JSON values, within the limits. Aliases can make a small file stand for an enormous one."""
+    """As JSON values, within the limits."""
     pending, count = [(content, 0)], 0
     while pending:
         value, depth = pending.pop()

@@ -14,6 +14,7 @@ from posesweep.model.config import absolute
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.metrics.evaluation import EvaluationConfig, default_metrics
 from posesweep.model.networks.weights import Weights, file_name
+from posesweep.platform.config import weights_folder
 from posesweep.platform.errors import UsageError
 from posesweep.platform.storage.folder import Stored
 from posesweep.platform.workspace import Workspace
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def default_weights_folder(storage_url: str | None) -> Stored:
-    return Stored(f"{storage_url}/_weights")
+    return Stored(weights_folder(storage_url))
 
 
 def has_weights(folder: Stored, networks: Iterable[str]) -> bool:
@@ -59,9 +60,9 @@ def needs_of(source: Source, workspace: Workspace, metrics: str | None = None) -
     spec = checked_spec(Source(source.stem, content), "sweep" if content.get("search") else "train")
     networks = built_in.networks(spec) if ours else []
     if metrics:
-        defaults = default_metrics(spec.values["validation"] if ours else {})
-        scoring = validated(EvaluationConfig, defaults | ({} if metrics == "default" else {"metrics": metrics}))
-        networks += scoring.networks()
+        defaults = built_in.adapter(spec).default_metrics(spec.values) if ours else default_metrics({})
+        defaults |= {} if metrics == "default" else {"metrics": metrics}
+        networks += validated(EvaluationConfig, defaults).networks() if defaults else []
     return spec.study, list(dict.fromkeys(networks))
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,9 @@ Rows = Sequence[Sequence[str]]
 
 
 def clear_results(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)  # They may be of an earlier spec.
+    """Ours may be of an earlier spec. Whatever else lies there is the user's."""
+    for name in ("table.md", "table.tex", "table.csv", "map.png", "protocol.json", "report.html"):
+        (folder / name).unlink(missing_ok=True)
 
 
 def write_markdown(path: Path, tables: Iterable[tuple[str, Rows]]) -> None:

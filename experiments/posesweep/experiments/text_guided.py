@@ -59,4 +59,4 @@ def test_settings(config: StageConfig, given: dict[str, Any]) -> TextEvaluationC
     return validated(TextEvaluationConfig, defaults | given)
 
 
-ADAPTER = Adapter(check, measure, "posesweep.model.text.evaluation:run", test_settings)
+ADAPTER = Adapter(check, measure, default_metrics, "posesweep.model.text.evaluation:run", test_settings)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from posesweep.experiments.benchmarks.hardware import peak_bytes
 from posesweep.model.context import LocalContext
 from posesweep.platform.config import Resources
 from posesweep.platform.secrets import redact
@@ -115,7 +115,7 @@ def _time(request: Mapping[str, Any], config: dict[str, Any], folder: Path, bega
         report=report,
         checkpoint_bytes=_size(watch.checkpoint) if watch.checkpoint else 0,
         image_bytes=_size(folder / "images") // max(1, len(reports)),
-        memory_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        memory_bytes=peak_bytes(),
         gpu_bytes=cuda.max_memory_reserved() if cuda else 0,
     )
 

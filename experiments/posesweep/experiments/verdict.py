@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from posesweep.experiments.statistics import paired_difference, summarise
 from posesweep.experiments.sweep_stages import TEST
 from posesweep.platform.plan import TrialRecord
 from posesweep.platform.search.confirmation import Candidate
@@ -13,8 +14,6 @@ _POSE = "val/pose_retrieval"
 def confirmation_of(status: Status) -> dict[str, Any] | None:
     if not ((search := status.stage.search) and status.candidates):
         return None
-    from posesweep.reid.statistics import paired_difference, summarise
-
     reference_name = search.prior_name if search.prior else "the spec's own values"
     sign = search.signs[str(search.objective)]
 

@@ -1,6 +1,5 @@
 """What a task may ask of whatever runs it, and the plain implementation for one process."""
 
-import hashlib
 import json
 import logging
 import shutil
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 from PIL.Image import Image
 
 from posesweep.model.errors import InputError
+from posesweep.model.formats import file_digest, replacing
 
 if TYPE_CHECKING:
     import torch
@@ -125,7 +125,7 @@ class LocalContext:
         draft.mkdir()
         yield draft
         files = (path for path in sorted(draft.rglob("*")) if path.is_file())
-        (draft / "checksums.json").write_text(json.dumps({str(f.relative_to(draft)): _checksum(f) for f in files}))
+        (draft / "checksums.json").write_text(json.dumps({str(f.relative_to(draft)): file_digest(f) for f in files}))
         self.flush()
         shutil.rmtree(final, ignore_errors=True)
         self.checkpoint, self.step = draft.rename(final), step
@@ -133,21 +133,16 @@ class LocalContext:
             shutil.rmtree(old)
 
     def flush(self) -> None:
-        draft = self._metrics_file.with_suffix(".draft")
-        draft.write_text("".join(json.dumps({"step": s, **row}) + "\n" for s, row in sorted(self._history.items())))
-        draft.replace(self._metrics_file)
+        with replacing(self._metrics_file) as draft:
+            draft.write_text("".join(json.dumps({"step": s, **row}) + "\n" for s, row in sorted(self._history.items())))
 
     def checkpoints(self) -> list[Path]:
         return sorted((self.folder / "checkpoints").glob("[0-9]" * 9))
 
 
-def _checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
 def _is_intact(folder: Path) -> bool:
     try:
         expected = json.loads((folder / "checksums.json").read_bytes())
-        return all(_checksum(folder / name) == checksum for name, checksum in expected.items())
+        return all(file_digest(folder / name) == checksum for name, checksum in expected.items())
     except (FileNotFoundError, ValueError):
         return False

@@ -1,12 +1,17 @@
-"""Stored folders: written whole, and headed by a JSON document with a format version."""
+"""Stored files and folders: written whole, and headed by a JSON document with a format version."""
 
+import hashlib
 import json
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
+from posesweep.model.data.files import read_text
 from posesweep.model.errors import InputError
 
 FORMAT_VERSION = 1
@@ -14,16 +19,38 @@ _DRAFT = ".posesweep-draft-"
 SCORES = "scores.json"
 
 
-def write_document(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1), encoding="utf-8")
-
-
-def read_document(path: Path) -> dict[str, Any]:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which becomes `path` whole or not at all."""
+    draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex}{path.suffix}")
     try:
-        content = json.loads(path.read_bytes())
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_document(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1), encoding="utf-8")
+
+
+def read_document(path: Path, shape: type[BaseModel] | None = None) -> dict[str, Any]:
+    """It must have the fields of `shape`, and may have more."""
+    try:
+        content = json.loads(read_text(path))
         version = int(content["format_version"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or was not written by posesweep: {error!r}") from error
+        if shape and version <= FORMAT_VERSION:
+            shape.model_validate(content)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged, or was not written by posesweep: {' '.join(repr(error).split()):.300}"
+        ) from error
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; this posesweep reads {FORMAT_VERSION}. Upgrade it.")
     return content

@@ -71,6 +71,11 @@ def _storage_location(url: str) -> str:
     return url.rstrip("/")
 
 
+def weights_folder(storage_url: str | None) -> str:
+    """Where a storage's studies find pretrained files."""
+    return f"{storage_url}/_weights"
+
+
 class StorageConfig(Settings):
     url: Annotated[str, AfterValidator(_storage_location)] | None = Field(
         None, description="A shared folder or s3://bucket/prefix. Default: $POSESWEEP_STORAGE, else the workspace."

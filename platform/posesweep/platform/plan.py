@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from posesweep.platform.config import Name, Resources, Settings, StorageConfig
@@ -102,6 +102,11 @@ class Plan(Settings):
     def marker(self) -> str:
         """A file that the driver writes. A node that cannot see it does not share the storage."""
         return f"{self.location}/study-{self.uid[:8]}"
+
+    def located(self, record: "TrialRecord") -> "TrialRecord":
+        """With its checkpoint where the study lies now."""
+        folder, step = self.trial_location(record.stage, record.key), str(record.checkpoint).rpartition("/")[2]
+        return replace(record, checkpoint=record.checkpoint and f"{folder}/checkpoints/{step}")
 
     def trial_location(self, stage: str, key: str) -> str:
         # The uid keeps a new study from adopting what an older one of the same name left on shared storage.

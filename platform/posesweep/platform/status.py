@@ -98,7 +98,9 @@ def pareto_front(search: SearchConfig, trials: Sequence[TrialRecord]) -> list[Tr
 
 
 def status_of(ledger: Ledger, plan: Plan, running: bool) -> Status:
-    stages: Mapping[str, list[TrialRecord]] = {s.name: list(ledger.trials(s).values()) for s in plan.stages}
+    stages: Mapping[str, list[TrialRecord]] = {
+        s.name: list(map(plan.located, ledger.trials(s).values())) for s in plan.stages
+    }
     with_work = (
         s for s in plan.stages if s.search or sum(t.state == "COMPLETE" for t in stages[s.name]) < len(s.items)
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from posesweep.model.data.archives import check_size
 from posesweep.model.data.market import JUNK, parse_name
 from posesweep.model.errors import InputError
 from posesweep.reid.ranking import Side, score_ranking
@@ -19,6 +20,7 @@ def score_file(path: Path) -> dict[str, Any]:
     if path.exists() and not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not an .npz file. Write it with numpy.savez.")
     with np.load(path) as file:
+        check_size(file.zip)
         arrays = {name: _array(file, name, path) for name in file.files}
     by_name = "query_identities" not in arrays
     wanted = ("features", "names") if by_name else ("features", "identities", "cameras")

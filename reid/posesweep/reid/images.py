@@ -8,8 +8,9 @@ from pydantic import model_validator
 
 from posesweep.model.config import Config, Location
 from posesweep.model.context import RunContext
-from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name, read_rgb
-from posesweep.model.data.prepared import PreparedData
+from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name
+from posesweep.model.data.pictures import read_rgb
+from posesweep.model.data.prepared import PreparedData, person_or_image
 from posesweep.model.errors import InputError
 from posesweep.model.formats import write_document
 from posesweep.model.generation.outputs import generate_all
@@ -39,7 +40,9 @@ def refuse_leaks(checkpoint: Path, data: PreparedData, filling: Filling) -> None
     if seen is None:
         raise InputError(f"{checkpoint} does not record what it was trained on, so a leak cannot be ruled out.")
     forbidden = np.setdiff1d(np.arange(len(data.identities)), filling.allowed_for_generator(data))
-    if leaked := sorted(set(seen) & set(data.qualified_names(forbidden))):
+    test_people = set(map(person_or_image, data.qualified_names(data.positions("gallery", "query"))))
+    banned = set(data.qualified_names(forbidden))
+    if leaked := sorted(name for name in seen if name in banned or person_or_image(name) in test_people):
         raise InputError(
             f"{checkpoint} was trained on {len(leaked)} images that are withheld, validation or test images at share "
             f"{filling.share:g}% and seed {filling.seed}, such as {leaked[0]}. Name its spec as `generator` instead, "

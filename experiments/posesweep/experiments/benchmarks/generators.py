@@ -24,6 +24,7 @@ from posesweep.experiments.validation import validated
 from posesweep.model.config import Config, Location
 from posesweep.model.context import local_path
 from posesweep.model.data.prepared import PreparedData
+from posesweep.model.formats import replacing
 from posesweep.model.losses.feature_cache import FeatureCache
 from posesweep.model.losses.style import StyleLoss
 from posesweep.model.precision import best_device
@@ -133,8 +134,8 @@ class _Bench:
             scored = api.evaluate(name, keys | {"data": self.settings.data}, workspace=root)
             shown = {"pairs": "test", "limit": 32, "sheet": True, "overwrite": True, "data": self.settings.data}
             scored["sheet"] = api.generate(name, folder / "first-test-pairs", workspace=root, **shown)["sheets"][0]
-            (draft := stored.with_suffix(".draft")).write_text(json.dumps(scored))
-            draft.replace(stored)
+            with replacing(stored) as draft:
+                draft.write_text(json.dumps(scored))
         return dict(json.loads(stored.read_text()))
 
 

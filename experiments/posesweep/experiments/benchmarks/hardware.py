@@ -3,6 +3,8 @@
 import os
 import platform
 import re
+import resource
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +30,11 @@ def seconds_of(work: Callable[[], object], gpu: bool = False) -> float:
 
         torch.cuda.synchronize()
     return time.perf_counter() - started
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has ever held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def peak_megabytes(work: Callable[[], object], gpu: bool) -> int | None:

@@ -1,6 +1,5 @@
 """`bench metrics`: SSIM and Mask-SSIM over the test pairs, beside the per-image scikit-image loop that peers use."""
 
-import resource
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posesweep.experiments.benchmarks.hardware import describe_hardware
+from posesweep.experiments.benchmarks.hardware import describe_hardware, peak_bytes
 from posesweep.experiments.benchmarks.isolation import in_new_process
 from posesweep.experiments.benchmarks.settings import data_folder
 from posesweep.experiments.spec_files import Overrides, parse_overrides
@@ -64,8 +63,8 @@ def _timed(side: Callable[[ScoresConfig], dict[str, float]], config: ScoresConfi
     side(config.model_copy(update={"pairs": 1}))  # Imports.
     started = time.perf_counter()
     values = side(config)
-    seconds, kilobytes = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"seconds": round(seconds, 2), "peak_memory_mb": kilobytes >> 10, **values}
+    seconds = time.perf_counter() - started
+    return {"seconds": round(seconds, 2), "peak_memory_mb": peak_bytes() >> 20, **values}
 
 
 def bench_metrics(overrides: Overrides = (), workspace: Workspace | None = None) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """`bench scale`: what the platform itself costs per trial, and whether that grows with the sweep."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from posesweep.experiments.benchmarks.hardware import describe_hardware
+from posesweep.experiments.benchmarks.hardware import describe_hardware, peak_bytes
 from posesweep.experiments.benchmarks.isolation import in_new_process
 
 
@@ -67,7 +65,7 @@ def _measure(sweep: Callable[[int, Path], list[float]], trials: int) -> dict[str
     seconds = time.perf_counter() - started
     if len(ends) != trials:
         raise RuntimeError(f"Only {len(ends)} of {trials} trials completed and were tracked.")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    peak = peak_bytes() / 2**20
     return {
         "trials": trials,
         "seconds_per_trial": round(seconds / trials, 4),

@@ -28,5 +28,5 @@ search:
     loss.similarity: {type: float, low: 0.3, high: 300, log: true}
   prior: {loss.l1: 0.5, loss.similarity: 30}
   prior_name: the paper's weights
-  other_objectives: {val/colour_edit: maximize}  # The distance alone would not mind a model that ignores the text.
+  other_objectives: {val/colour_edit_alone: maximize}  # The distance would not mind a model that ignores the text.
   confirm: {best: 2, seeds: 2, test: {pairs: 500}}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from posesweep.reid.statistics import paired_difference, summarise
+from posesweep.experiments.statistics import paired_difference, summarise
 
 METRICS = ("map", "map_trapezoid", "rank1", "rank5", "rank10")
 _PROTOCOLS = {

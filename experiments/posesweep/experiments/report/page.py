@@ -9,6 +9,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from posesweep.experiments.display import cell
+from posesweep.model.formats import replacing
 from posesweep.platform.errors import UsageError
 
 _MARK = b"<!doctype html><!-- posesweep report -->"
@@ -58,6 +59,5 @@ def write_page(page: Page, path: Path) -> None:
     has_figures = any(section.get("figures") for section in page["sections"])
     html = environment.get_template("page.html").render(**page, plotly=get_plotlyjs() if has_figures else "")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(_MARK + html.encode())
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_bytes(_MARK + html.encode())

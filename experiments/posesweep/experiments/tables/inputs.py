@@ -30,7 +30,9 @@ def parse(content: Mapping[str, Any], workspace: Workspace) -> TableSpec:
     if fixed := spec.evaluation.keys() - (EvaluationConfig.model_fields.keys() - {"weights"}):
         validated(EvaluationConfig, spec.evaluation)
         raise UsageError(f"evaluation.{min(fixed)} is set by the table itself.")
-    evaluation = default_metrics(validation) | {k: v for k, v in spec.evaluation.items() if v is not None}
+    evaluation = default_metrics({"validation": validation}) | {
+        k: v for k, v in spec.evaluation.items() if v is not None
+    }
     settings = within("evaluation", ScoresConfig, evaluation)
     changes["evaluation"] = settings.model_dump(mode="json", include=EvaluationConfig.model_fields.keys() - {"weights"})
     spec = spec.model_copy(update=changes)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from posesweep.experiments.statistics import higher_is_better
 from posesweep.experiments.table_files import Rows, clear_results, write_csv, write_latex, write_markdown
-from posesweep.experiments.tables.table import higher_is_better
 from posesweep.platform.dotted import flatten
 
 Result = Mapping[str, Any]
@@ -96,7 +96,7 @@ def write_reports(result: Result, spec: Result, folder: Path) -> None:
     clear_results(folder)
     if not result["table"]:
         return
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     write_markdown(folder / "table.md", captioned_tables(result))
     write_latex(folder / "table.tex", captioned_tables(result))
     (folder / "protocol.json").write_text(json.dumps(result["protocol"], indent=1))

@@ -7,20 +7,13 @@ from typing import Any
 import numpy as np
 
 from posesweep.experiments.runs import fetched
+from posesweep.experiments.statistics import higher_is_better, summarise
 from posesweep.experiments.tables.published import published_rows
 from posesweep.model.formats import SCORES, read_document
 from posesweep.model.metrics.intervals import bootstrap_interval
-from posesweep.reid.statistics import summarise
-
-_HIGHER_IS_BETTER: tuple[str, ...] = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval", "identity_retrieval")
-_HIGHER_IS_BETTER += ("orientation_accuracy", "colour_edit", "colour_edit_alone", "colour_shown")
 
 Runs = Mapping[int | None, Mapping[str, Any]]
 """A row's `posesweep.model.metrics.scoring.Scores`, by seed."""
-
-
-def higher_is_better(metric: str) -> bool:
-    return metric in _HIGHER_IS_BETTER
 
 
 def result(spec: Mapping[str, Any], notes: Mapping[str, Any], items: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posesweep.model.data.files import bare_name, find_files
+from posesweep.model.data.files import bare_name, find_files, read_text
 from posesweep.model.data.skeleton import JOINT_COUNT, outside
 from posesweep.model.errors import InputError
 
@@ -16,7 +16,7 @@ NO_JOINTS = np.full((JOINT_COUNT, 2), np.nan, dtype=np.float32)
 def find_table(folder: Path | None, kind: str, side: str, dataset: str) -> Path | None:
     """The file whose name holds `kind` and `side`; among several, the one that holds `dataset` too."""
     tables = find_files(folder, (".csv", ".tsv", ".txt")) if folder else []
-    matches = [path for path in tables if kind in path.name.lower() and side in path.name.lower()]
+    matches = [path for path in tables if kind.removesuffix("s") in path.name.lower() and side in path.name.lower()]
     matches = [path for path in matches if dataset in path.name.lower()] or matches
     if len(matches) > 1:
         raise InputError(f"Both {matches[0]} and {matches[1]} look like the {side} {kind} file. Keep one.")
@@ -34,7 +34,7 @@ def read_joints(path: Path, key_of: Callable[[str], str] = bare_name) -> dict[st
                 raise ValueError
         except ValueError:
             raise InputError(f"{path}, line {line}: {name} needs two lists of {JOINT_COUNT} numbers.") from None
-        joints[((joints == -1) | np.isnan(joints)).any(axis=1)] = np.nan
+        joints[((joints == -1) | np.isnan(joints)).any(axis=1) | (joints == 0).all(axis=1)] = np.nan
         key = key_of(name)
         if lines.setdefault(key, line) != line:
             raise InputError(f"{path}, line {line}: {name} is on line {lines[key]} already.")
@@ -51,6 +51,9 @@ def check_frame(path: Path, poses: Mapping[str, np.ndarray], size: tuple[int, in
             f"{path}: the joints reach x={points[:, 0].max():g} and y={points[:, 1].max():g}, which does not fit "
             f"images {size[1]} wide and {size[0]} high. Are x and y swapped, or the joints from another size?{advice}"
         )
+    if outside(points, size, 1).any():
+        name = next(name for name, pose in poses.items() if outside(pose, size, 1).any())
+        raise InputError(f"{path}: a joint of {name} lies more than the image's own size outside it.{advice}")
 
 
 def read_pairs(
@@ -75,32 +78,32 @@ def read_pairs(
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number and the named cells of each row. The header tells the separator."""
+    lines = read_text(path).split("\n")
+    line, separator, header = _find_header(path, lines, columns)
+    positions, empty = [header.index(column) for column in columns], True
+    reader = csv.reader(lines[line:], delimiter=separator, skipinitialspace=True)
+    start = line
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        start, separator, header = _find_header(path, lines, columns)
-        positions = [header.index(column) for column in columns]
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-        empty = True
         for cells in reader:
-            line, cells = start + reader.line_num, [cell.strip() for cell in cells]
+            if (line := line + 1) != start + reader.line_num:
+                raise InputError(f"{path}, line {line}: a quote opens here, and is not closed on this line.")
+            cells = [cell.strip() for cell in cells]
             if not any(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if len(cells) <= max(positions) or any(cells[len(header) :]) or not all(cells[i] for i in positions):
                 raise InputError(f"{path}, line {line}: expected {', '.join(columns)}, separated by {separator!r}.")
             empty = False
             yield line, [cells[position] for position in positions]
-        if empty:
-            raise InputError(f"{path} has a header but no rows.")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except csv.Error as error:
-        raise InputError(f"{path} is not a readable table: {error}") from error
+        raise InputError(f"{path}, line {line + 1} is not part of a readable table: {error}") from error
+    if empty:
+        raise InputError(f"{path} has a header but no rows.")
 
 
 def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
     for number, text in enumerate(lines[:20], start=1):
         for separator in ":,;\t|":
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+            cells = next(csv.reader([text[:10_000]], delimiter=separator, skipinitialspace=True), [])
             header = [cell.strip().lower().replace(" ", "_") for cell in cells]
             if all(header.count(column) == 1 for column in columns):
                 return number, separator, header

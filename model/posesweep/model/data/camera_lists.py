@@ -1,6 +1,5 @@
 """Re-ID data given as lists of images: MSMT17's, and a CSV for a user's own cameras."""
 
-import hashlib
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -10,14 +9,22 @@ from typing import Any
 import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, read_joints, read_rows
-from posesweep.model.data.files import bare_name, picture_size, read_rgb
+from posesweep.model.data.files import bare_name, read_text
+from posesweep.model.data.framing import Size
 from posesweep.model.data.parsing import layout_from_skeleton
-from posesweep.model.data.prepared import Record, pairs_within_identities, write_prepared
+from posesweep.model.data.pictures import picture_size, read_rgb
+from posesweep.model.data.prepared import (
+    Record,
+    check_destination,
+    pairs_in_splits,
+    refuse_shared_photos,
+    write_prepared,
+)
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.data.splits import choose_validation
 from posesweep.model.errors import InputError
+from posesweep.model.formats import file_digest
 
-Size = tuple[int, int]
 _SPLITS = {"train": "train", "query": "query", "gallery": "gallery", "test": "gallery"}
 
 
@@ -53,7 +60,7 @@ def prepare_msmt17(root: Path, out: Path, joints: Path | None = None, size: Size
         folder = f"mask_{side}_v2" if (root / f"mask_{side}_v2").is_dir() else side
         if not listing.is_file():
             raise InputError(f"{root} has no {listing.name}. Give MSMT17's own folder.")
-        for line, text in enumerate(listing.read_text(encoding="utf-8-sig").splitlines(), start=1):
+        for line, text in enumerate(read_text(listing).splitlines(), start=1):
             if not text.strip():
                 continue
             try:
@@ -68,8 +75,7 @@ def prepare_msmt17(root: Path, out: Path, joints: Path | None = None, size: Size
 
 
 def _prepare(dataset: str, entries: list[_Entry], out: Path, joints: Path | None, size: Size) -> dict[str, Any]:
-    if not all(16 <= side <= 1024 for side in size):
-        raise InputError("--size: give a height and a width between 16 and 1024.")
+    check_destination(out, size)
     _check(entries)
     identities, cameras = _numbered(entries, "identity"), _numbered(entries, "camera")
     held_out = choose_validation((identities[e.identity] for e in entries if e.split == "train"), 0.1)
@@ -78,17 +84,14 @@ def _prepare(dataset: str, entries: list[_Entry], out: Path, joints: Path | None
     for entry in entries:
         identity = identities[entry.identity]
         split = "validation" if identity in held_out else entry.split
-        pose, digest = poses.get(entry.name, NO_JOINTS), hashlib.sha256(entry.path.read_bytes()).hexdigest()[:16]
+        pose, digest = poses.get(entry.name, NO_JOINTS), file_digest(entry.path)[:16]
         records.append(Record(entry.name, identity, cameras[entry.camera], split, pose, digest=digest))
-
-    def pairs(*splits: str) -> np.ndarray:
-        return pairs_within_identities(records, (i for i, record in enumerate(records) if record.split in splits))
-
+    refuse_shared_photos(records)
     pixels = (
         (read_rgb(e.path, size), layout_from_skeleton(r.joints, size)) for e, r in zip(entries, records, strict=True)
     )
     description = {"dataset": dataset, "synthetic": False, "parsing": "skeleton"}
-    return write_prepared(out, records, pixels, size, pairs("train", "validation"), pairs("gallery"), description)
+    return write_prepared(out, records, pixels, size, *pairs_in_splits(records), description)
 
 
 def _check(entries: list[_Entry]) -> None:

@@ -13,13 +13,19 @@ import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, read_pairs
 from posesweep.model.data.estimates import BATCH, Estimates, in_batches
-from posesweep.model.data.files import find_files, open_rgb, picture_size
+from posesweep.model.data.files import find_files
 from posesweep.model.data.framing import Box, Size, same_shape
 from posesweep.model.data.parsing import SCHEMES, check_scheme, layout_from_skeleton, read_parts
-from posesweep.model.data.prepared import Record, pairs_within_identities, write_prepared
+from posesweep.model.data.pictures import open_rgb, picture_size
+from posesweep.model.data.prepared import (
+    Record,
+    check_destination,
+    pairs_within_identities,
+    refuse_shared_photos,
+    write_prepared,
+)
 from posesweep.model.data.splits import with_fresh_split, with_validation
 from posesweep.model.errors import InputError
-from posesweep.model.formats import refuse_existing
 
 if TYPE_CHECKING:
     from posesweep.model.data.estimators import ParsingModel
@@ -82,14 +88,17 @@ class Collection:
     """`written` by people about each picture, or `composed` from labels."""
 
     def __post_init__(self) -> None:
-        refuse_existing(self.out)
-        if not all(16 <= side <= 2048 for side in self.size):
-            raise InputError("--size: give a height and a width between 16 and 2048.")
+        check_destination(self.out, self.size)
         self.estimates = Estimates(self.out.resolve())
 
     def leave_out(self, reason: str, names: list[str]) -> None:
         if names:
             self.left_out.setdefault(reason, []).extend(names)
+
+    def leave_out_unread(self, files: list[Path], suffixes: tuple[str, ...]) -> None:
+        if unread := [str(path) for path in files if path.suffix.lower() not in suffixes]:
+            self.leave_out("files of a kind that is not read", unread)
+            logger.warning("%d files are of a kind that is not read, such as %s.", len(unread), unread[0])
 
     def tolerate(self, reason: str, names: list[str], fault: str) -> None:
         """Leave `names` out of a partial copy; in a whole one, they are the `fault`."""
@@ -133,10 +142,7 @@ class Collection:
         trained = {record.identity for record in records if record.split == "train" and record.identity > 0}
         if leaked := [record for record in records if record.split != "train" and record.identity in trained]:
             raise InputError(f"The identity of {leaked[0].name} is in both the training and the held-out images.")
-        owners: dict[str, Record] = {}
-        for record in (record for record in records if record.digest):
-            if (first := owners.setdefault(record.digest, record)).identity != record.identity:
-                raise InputError(f"{first.name} and {record.name} are the same photo, of two people. Remove one.")
+        refuse_shared_photos(records)
         train_pairs, test_pairs = (
             self._pairs(records, split, pair_lists.get(split), key, maps) for split in ("train", "gallery")
         )

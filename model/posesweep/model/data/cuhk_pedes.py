@@ -1,5 +1,6 @@
 """CUHK-PEDES, with its captions, into the prepared format."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,10 +8,12 @@ from pydantic import BaseModel, BeforeValidator, TypeAdapter, ValidationError
 
 from posesweep.model.data import market
 from posesweep.model.data.annotations import NO_JOINTS
+from posesweep.model.data.archives import unpacked
 from posesweep.model.data.collection import Collection, Entry, Options, files_beside_maps
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, picture_size, unpacked
+from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, read_text, without_repeats
 from posesweep.model.data.framing import whole
-from posesweep.model.data.photos import matched_to_photos, photo_key, photo_poses
+from posesweep.model.data.photo_joints import matched_to_photos, photo_key, photo_poses
+from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.prepared import Record
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError
@@ -31,12 +34,9 @@ def read_captions(files: list[Path]) -> dict[str, Described]:
     """By `folder/image`. An image that is listed twice for one person gets both entries' captions."""
     found: dict[str, Described] = {}
     for file in files:
-        if file.stat().st_size > MAX_CAPTION_BYTES:
-            raise InputError(f"{file} is larger than {MAX_CAPTION_BYTES >> 20} MB, the limit for a caption file.")
+        text = read_text(file, MAX_CAPTION_BYTES)
         try:
-            entries = TypeAdapter(list[Described]).validate_json(file.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError as error:
-            raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+            entries = TypeAdapter(list[Described]).validate_python(json.loads(text, object_pairs_hook=without_repeats))
         except ValidationError as error:
             fault = error.errors()[0]
             place = "".join(
@@ -45,6 +45,8 @@ def read_captions(files: list[Path]) -> dict[str, Described]:
             raise InputError(
                 f"{file}{place}: {fault['msg']}. It should list id, file_path, split and captions."
             ) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{file} is not valid JSON: {error}") from None
         for number, entry in enumerate(entries, 1):
             first = found.setdefault(photo_key(entry.file_path), entry)
             if (first.id, first.split) != (entry.id, entry.split):
@@ -85,7 +87,10 @@ def prepare_cuhk_pedes(
         absent = [entry.file_path for key, entry in described.items() if key not in present]
         fault = f"The captions name {len(absent)} images that are not in {images}, such as {absent[:1] and absent[0]}."
         collection.tolerate("listed images that are missing", absent, fault)
-        collection.leave_out("images that have no caption", sorted(present.keys() - described.keys()))
+        collection.leave_out(
+            "images that have no caption",
+            sorted(key for key in present if not (key in described and described[key].captions)),
+        )
         if not (files := {key: present[key] for key in sorted(described) if key in present}):
             raise InputError(fault)
         sizes = {key: picture_size(path) for key, path in files.items()}

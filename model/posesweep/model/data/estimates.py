@@ -1,9 +1,7 @@
 """Running a model over a data set in batches, so that an interrupted `prepare` continues where it was."""
 
 import hashlib
-import logging
 import shutil
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -11,7 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-logger = logging.getLogger(__name__)
+from posesweep.model.formats import replacing
+from posesweep.model.progress import Progress
 
 Input = TypeVar("Input")
 BATCH = 16
@@ -28,7 +27,10 @@ class Estimates:
 
     def __init__(self, out: Path) -> None:
         self.folder = out.with_name(f".{out.name}-estimates")
-        self._done, self._last_report = 0, time.monotonic()
+        self._done, self._progress = (
+            0,
+            Progress("%d estimates made. If this is interrupted, the same command continues."),
+        )
 
     def of(
         self, model: str, estimate: Callable[[list[Input]], Sequence[np.ndarray]], inputs: list[tuple[bytes, Input]]
@@ -41,12 +43,10 @@ class Estimates:
         files = [self.folder / f"{hashlib.sha256(stamp + content).hexdigest()[:32]}.npz" for content, _ in inputs]
         missing = {file: item for file, (_, item) in zip(files, inputs, strict=True) if not file.exists()}
         for file, result in zip(missing, estimate(list(missing.values())) if missing else (), strict=True):
-            np.savez_compressed(draft := self.folder / "draft.npz", result)
-            draft.replace(file)
+            with replacing(file) as draft:
+                np.savez_compressed(draft, result)
         self._done += len(inputs)
-        if time.monotonic() - self._last_report > 30:
-            self._last_report = time.monotonic()
-            logger.info("%d estimates made. If this is interrupted, the same command continues.", self._done)
+        self._progress(self._done)
         return [np.load(file)["arr_0"] for file in files]
 
     def discard(self) -> None:

@@ -1,19 +1,14 @@
-"""Finding and opening users' image files."""
+"""Finding users' files, and reading those that are text."""
 
-import tempfile
-import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import IO
-
-import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from typing import Any
 
 from posesweep.model.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".jfif", ".tif", ".tiff", ".avif")
-MAX_ARCHIVE_BYTES = 20 * 2**30
+MAX_TEXT_BYTES = 1024 * 2**20
 
 
 def without_suffixes(name: str) -> str:
@@ -28,10 +23,12 @@ def bare_name(name: str) -> str:
     return without_suffixes(name.strip().replace("\\", "/").rpartition("/")[2].lower())
 
 
-def find_files(folder: Path, suffixes: Collection[str] | None) -> list[Path]:
+def find_files(folder: Path, suffixes: Collection[str] | None, _above: tuple[Path, ...] = ()) -> list[Path]:
     """Files below `folder`, without the hidden ones that archivers and file managers leave."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder." if folder.exists() else f"{folder} does not exist.")
+    if (real := folder.resolve()) in _above:
+        raise InputError(f"{folder} is a link to a folder that holds it. Remove the link.")
     found: list[Path] = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "__MACOSX")) or path.name.lower() in ("thumbs.db", "desktop.ini"):
@@ -39,7 +36,7 @@ def find_files(folder: Path, suffixes: Collection[str] | None) -> list[Path]:
         if path.is_file() if suffixes is None else path.suffix.lower() in suffixes:
             found.append(path)
         elif path.is_dir():
-            found += find_files(path, suffixes)
+            found += find_files(path, suffixes, (*_above, real))
     return found
 
 
@@ -54,63 +51,19 @@ def index_by_name(
     return index
 
 
-@contextmanager
-def _opened(file: Path | IO[bytes]) -> Iterator[Image.Image]:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is larger than {limit >> 20} MB, the limit for such a file.")
     try:
-        with Image.open(file) as image:
-            yield image
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{file} is not a readable image: {error}") from error
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def open_image(file: Path | IO[bytes]) -> Image.Image:
-    with _opened(file) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return image
-
-
-def picture_size(path: Path) -> tuple[int, int]:
-    """Height and width as shown, from the header alone."""
-    with _opened(path) as image:
-        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return image.size if turned else image.size[::-1]
-
-
-def has_one_channel(path: Path) -> bool:
-    with _opened(path) as image:
-        return len(image.getbands()) == 1
-
-
-def as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:  # What lies under a cut-out's transparent pixels is arbitrary.
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def open_rgb(path: Path) -> Image.Image:
-    return as_rgb(open_image(path))
-
-
-def read_rgb(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
-    """An image as uint8 (height, width, 3)."""
-    image = open_rgb(path)
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BICUBIC) if size else image)
-
-
-@contextmanager
-def unpacked(images: Path) -> Iterator[Path]:
-    """A folder as it is, and a zip file as a temporary folder."""
-    if not images.is_file():
-        yield images
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            with zipfile.ZipFile(images) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_ARCHIVE_BYTES:
-                    raise InputError(f"{images} unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GB. Unpack it first.")
-                archive.extractall(scratch)
-        except (zipfile.BadZipFile, RuntimeError) as error:  # RuntimeError: it has a password.
-            raise InputError(f"{images} is neither a folder nor an intact, open zip file: {error}") from error
-        yield Path(scratch)
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook`: by itself, `json` keeps the last of two equal keys."""
+    if len(content := dict(pairs)) < len(pairs):
+        raise ValueError(
+            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} stands twice in one object"
+        )
+    return content

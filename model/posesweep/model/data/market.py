@@ -1,5 +1,6 @@
 """Market-1501 as users hold it, into the prepared format."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, find_table, read_joints
+from posesweep.model.data.archives import unpacked
 from posesweep.model.data.collection import Collection, Entry, Options
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, picture_size, unpacked
+from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name
 from posesweep.model.data.framing import whole
 from posesweep.model.data.market_captions import compose, read_attributes
+from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.prepared import Record
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 DATASET = "market-1501"
 JUNK = -1
@@ -38,6 +43,7 @@ def prepare_market(
     collection.captions = "composed" if people else None
     with unpacked(images) as root:
         for split, folder in _split_folders(root, collection.options.partial).items():
+            collection.leave_out_unread(find_files(folder, None), IMAGE_SUFFIXES)
             files = index_by_name(find_files(folder, IMAGE_SUFFIXES))
             poses = _poses(collection, annotations, split, folder, files) if split != "query" else {}
             for name, path in sorted(files.items()):
@@ -84,5 +90,8 @@ def _split_folders(root: Path, partial: bool) -> dict[str, Path]:
         present = {path.name.lower(): path for path in level.iterdir() if path.is_dir()}
         found = {split: [present[n] for n in names if n in present] for split, names in _SPLIT_FOLDERS.items()}
         if found["train"] or (partial and found["gallery"]):
+            for first, *others in filter(None, found.values()):
+                for other in others:
+                    logger.warning("%s is read, and %s is not.", first, other)
             return {split: folders[0] for split, folders in found.items() if folders}
     raise InputError(f"{root} has no bounding_box_train or train folder. Give the folder that holds it.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from posesweep.model.data.files import open_image
+from posesweep.model.data.pictures import open_image
 from posesweep.model.data.skeleton import ARMS, HEAD, LEGS, TORSO, Joint
 from posesweep.model.errors import InputError
 
@@ -41,7 +41,7 @@ def _read_labels(given: LabelMap) -> np.ndarray:
     if isinstance(given, Path) and given.suffix.lower() == ".npy":
         try:
             labels = np.load(given).squeeze()
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, AttributeError) as error:
             raise InputError(f"{given} is not a readable array: {error}") from error
     else:
         labels = np.asarray(open_image(given) if isinstance(given, Path) else given)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from posesweep.model.data.files import without_repeats
 from posesweep.model.data.framing import same_shape
 from posesweep.model.data.skeleton import JOINT_COUNT, MIN_JOINTS, from_coco, outside, rescale
 from posesweep.model.errors import InputError, NoPersonError
@@ -34,7 +35,9 @@ def read_pose(path: Path) -> Pose:
 def parse_pose(content: Any, origin: str) -> Pose:
     """`content` is JSON text, what that parses to, or an array."""
     try:
-        content = json.loads(content) if isinstance(content, str | bytes) else content
+        content = (
+            json.loads(content, object_pairs_hook=without_repeats) if isinstance(content, str | bytes) else content
+        )
         people, frame = _people(content)
         poses = list(map(_joints, people))
     except (ValueError, TypeError, KeyError, IndexError, OverflowError, RecursionError) as error:
@@ -92,7 +95,8 @@ def _joints(person: Any) -> np.ndarray:
 def pose_in_picture(pose: Pose, picture: tuple[int, int], origin: object) -> np.ndarray:
     """The joints in the pixels of a picture of (height, width), to which they must belong."""
     joints = rescale(pose.joints, pose.frame, picture) if pose.frame else pose.joints
-    if (pose.frame and not same_shape(pose.frame, picture)) or outside(joints, picture, 0.1).mean() > 0.2:
+    astray = outside(joints, picture, 0.1).mean() > 0.2 or outside(joints, picture, 1).any()
+    if (pose.frame and not same_shape(pose.frame, picture)) or astray:
         raise InputError(
             f"The joints for {origin} reach x={np.nanmax(pose.joints[:, 0]):g} and y={np.nanmax(pose.joints[:, 1]):g}"
             f"{f' in a frame of {pose.frame[1]} by {pose.frame[0]}' if pose.frame else ''}, but the picture is "

@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from posesweep.model.data.preview import SHOWN, preview_sheet
 from posesweep.model.data.skeleton import has_torso
 from posesweep.model.errors import InputError
-from posesweep.model.formats import new_folder, read_document, write_document
+from posesweep.model.formats import new_folder, read_document, refuse_existing, write_document
+
+MAX_PAIRS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class Record:
     """Several, one to a line."""
     digest: str = ""
     """Of the file, where its name is only a path that another list may spell otherwise."""
+
+
+class _Manifest(BaseModel):
+    dataset: str
+    synthetic: bool
+    parsing: str
+    fingerprint: str
+    size: tuple[int, int]
 
 
 class People:
@@ -49,7 +60,7 @@ class PreparedData(People):
             cause = "is not prepared data (it has no manifest.json)" if folder.exists() else "does not exist"
             raise InputError(f"data: {folder} {cause}. Make it with `posesweep prepare`.")
         self.folder = folder
-        self.manifest = read_document(folder / "manifest.json")
+        self.manifest = read_document(folder / "manifest.json", _Manifest)
         self.fingerprint: str = self.manifest["fingerprint"]
         super().__init__(*map(self._array, ("images", "parsing", "joints")))
         self.identities = self._array("identities")
@@ -98,14 +109,51 @@ class PreparedData(People):
             raise InputError(f"{path} is missing or cut short ({error}). Copy or prepare the data again.") from error
 
 
+def person_or_image(qualified_name: str) -> str:
+    """Market-1501's names hold the identity, and other data sets show its people in other crops."""
+    return qualified_name.partition("_")[0] if qualified_name.startswith("market-1501/") else qualified_name
+
+
+def fixed_sample(pairs: np.ndarray, count: int | None) -> np.ndarray:
+    """NumPy freezes RandomState's stream, and a larger sample holds the smaller ones."""
+    return pairs[np.sort(np.random.RandomState(0).permutation(len(pairs))[:count])]
+
+
 def pairs_within_identities(records: Sequence[Record], positions: Iterable[int]) -> np.ndarray:
     """Every ordered pair of one person's images, among those at `positions` that show a torso."""
     groups: dict[int, list[int]] = {}
     for position in positions:
         if has_torso(records[position].joints[None])[0]:
             groups.setdefault(records[position].identity, []).append(position)
+    if (count := sum(len(group) * (len(group) - 1) for group in groups.values())) > MAX_PAIRS:
+        largest = max(groups.values(), key=len)
+        raise InputError(
+            f"These images make {count:,} pairs, and the limit is {MAX_PAIRS:,}. The person of "
+            f"{records[largest[0]].name} alone has {len(largest):,} images: keep fewer frames of each."
+        )
     blocks = [np.array(group)[np.argwhere(~np.eye(len(group), dtype=bool))] for group in groups.values()]
     return np.concatenate([np.empty((0, 2), np.int32), *blocks], dtype=np.int32)
+
+
+def pairs_in_splits(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
+    """Every training pair, validation included, and every test pair."""
+    train, test = (
+        [n for n, r in enumerate(records) if r.split in splits] for splits in (("train", "validation"), ("gallery",))
+    )
+    return pairs_within_identities(records, train), pairs_within_identities(records, test)
+
+
+def check_destination(out: Path, size: tuple[int, int]) -> None:
+    refuse_existing(out)
+    if not all(16 <= side <= 2048 for side in size):
+        raise InputError("--size: give a height and a width between 16 and 2048.")
+
+
+def refuse_shared_photos(records: Sequence[Record]) -> None:
+    owners: dict[str, Record] = {}
+    for record in (record for record in records if record.digest):
+        if (first := owners.setdefault(record.digest, record)).identity != record.identity:
+            raise InputError(f"{first.name} and {record.name} are the same photo, of two people. Remove one.")
 
 
 def write_prepared(

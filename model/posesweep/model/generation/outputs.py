@@ -1,8 +1,6 @@
 """Generating for many pairs, into PNG files named by pair."""
 
-import logging
 import re
-import time
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +14,10 @@ from posesweep.model.data.batches import to_pixels
 from posesweep.model.data.files import without_suffixes
 from posesweep.model.data.prepared import People
 from posesweep.model.errors import InputError
+from posesweep.model.formats import replacing
 from posesweep.model.generation.trained import TrainedGenerator
 from posesweep.model.precision import exact_convolutions
-
-logger = logging.getLogger(__name__)
+from posesweep.model.progress import Progress
 
 
 def pair_name(source: str, target: str) -> str:
@@ -42,10 +40,8 @@ def output_paths(out: Path, names: Sequence[str], overwrite: bool) -> list[Path]
 
 
 def save_png(picture: Image.Image, path: Path) -> None:
-    """Whole or not at all."""
-    draft = path.with_name(f".{path.name}")
-    picture.save(draft, "PNG", compress_level=1, compress_type=zlib.Z_RLE)  # For photos, as small as the default.
-    draft.replace(path)
+    with replacing(path) as draft:
+        picture.save(draft, "PNG", compress_level=1, compress_type=zlib.Z_RLE)  # For photos, as small as the default.
 
 
 def generate_all(
@@ -61,7 +57,7 @@ def generate_all(
             receive(number, pixels)
         return min(start + size, len(pairs))
 
-    starts, last_report = range(0, len(pairs), size), time.monotonic()
+    starts, progress = range(0, len(pairs), size), Progress("Generated %d of %d images.")
     # Small layers share cores badly, so each core takes batches of its own.
     workers = max(1, min(cores, len(starts), 8))
     share = cores // workers if trained.concurrent else cores
@@ -69,9 +65,7 @@ def generate_all(
     try:
         with exact_convolutions():  # The flags are global, and threads would restore them in any order.
             for done in threads.map(batch, starts):
-                if time.monotonic() - last_report > 10:
-                    last_report = time.monotonic()
-                    logger.info("Generated %d of %d images.", done, len(pairs))
+                progress(done, len(pairs))
     finally:
         threads.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)

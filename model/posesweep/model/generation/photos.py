@@ -12,9 +12,9 @@ import torch
 from PIL import Image, ImageOps
 
 from posesweep.model.data.batches import to_pixels
-from posesweep.model.data.files import as_rgb, open_rgb
 from posesweep.model.data.framing import around_person, same_shape
 from posesweep.model.data.parsing import SCHEMES, LabelMap, check_scheme, layout_from_skeleton, read_parts
+from posesweep.model.data.pictures import as_rgb, open_rgb
 from posesweep.model.data.pose_files import Pose, parse_pose, pose_in_picture, read_pose
 from posesweep.model.data.prepared import People
 from posesweep.model.data.skeleton import MIN_JOINTS

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import PositiveFloat, PositiveInt, ValidationError
+from pydantic import PositiveFloat, ValidationError
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
@@ -20,7 +20,7 @@ from posesweep.model.networks.cost import generator_flop, parameter_count
 from posesweep.model.networks.layers import ChannelSeparatedConvolution, DoublingConvolution, Norm
 from posesweep.model.networks.registry import AnyGenerator
 from posesweep.model.precision import exact_convolutions
-from posesweep.model.training.checkpoint import load_networks, read_checkpoint
+from posesweep.model.training.checkpoint import Side, load_networks, no_larger_than_stored, read_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _ONE_AT_A_TIME = threading.RLock()
 class GeneratorSettings(Config):
     """The part of a checkpoint's config that generating needs."""
 
-    size: tuple[PositiveInt, PositiveInt]
+    size: tuple[Side, Side]
     pose_sigma: PositiveFloat
     norm: Norm
     generator: AnyGenerator
@@ -38,8 +38,8 @@ class GeneratorSettings(Config):
 
 def generator_settings(checkpoint: Path, trust_code: bool | str | None) -> GeneratorSettings:
     """A stranger's checkpoint must not choose code to run: `trust_code` is True, or names what may be imported."""
-    stored = read_checkpoint(checkpoint).get("config", {})
-    if "generator" not in stored:
+    stored = (document := read_checkpoint(checkpoint)).get("config", {})
+    if "generator" not in stored or "parsing" not in document.get("data", {}):
         raise InputError(f"{checkpoint} holds no pose-transfer generator.")
     name = stored["generator"].get("name", "") if isinstance(stored["generator"], dict) else stored["generator"]
     if ":" in str(name) and trust_code not in (True, name):
@@ -72,7 +72,7 @@ class TrainedGenerator:
         self.checkpoint = checkpoint
         self.device = torch.empty(0, device=device).device  # With its index: each thread has a current GPU of its own.
         self.settings = settings = generator_settings(checkpoint, trust_code)
-        with torch.random.fork_rng([]):
+        with no_larger_than_stored(checkpoint, "generator"):
             self.network = settings.generator.build(settings.norm)
         self.document = load_networks(checkpoint, {"generator": self.network})
         self._parameters = parameter_count(self.network)

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 
 from posesweep.model.config import Location
 from posesweep.model.context import RunContext
-from posesweep.model.data.prepared import PreparedData
+from posesweep.model.data.prepared import PreparedData, fixed_sample, person_or_image
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError
 from posesweep.model.formats import SCORES, write_document
@@ -29,9 +29,9 @@ class EvaluationConfig(ScoringConfig):
     reference: Literal["targets", "train"] = Field("targets", description="The real images of FID and KID.")
 
 
-def default_metrics(validation: Mapping[str, Any]) -> dict[str, Any]:
-    """For a run with these `validation` settings: the paper's metrics, unless it named another distance than LPIPS."""
-    distance = validation.get("distance", {})
+def default_metrics(config: Mapping[str, Any]) -> dict[str, Any]:
+    """For a run's config: the paper's metrics, unless it named another distance than LPIPS."""
+    distance = config.get("validation", {}).get("distance", {})
     if distance.get("name") == "feature_distance":
         metrics = ["ssim", "mask_ssim", "feature_distance", "pose_retrieval", "fd_dinov2", "kid_dinov2"]
         return {"metrics": metrics, "distance_network": distance["network"]}
@@ -42,12 +42,11 @@ def scored_pairs(data: PreparedData, config: EvaluationConfig) -> np.ndarray:
     pairs = data.pairs(config.split)
     if not len(pairs):
         raise InputError(f"data: {data.folder} has no {config.split} pairs.")
-    # NumPy freezes RandomState's stream, and a larger sample holds the smaller ones.
-    return pairs[np.sort(np.random.RandomState(0).permutation(len(pairs))[: config.pairs])]
+    return fixed_sample(pairs, config.pairs)
 
 
-def references_of(data: PreparedData, config: EvaluationConfig) -> References:
-    pairs, size = scored_pairs(data, config), config.size or data.size
+def references_of(data: PreparedData, config: EvaluationConfig, pairs: np.ndarray | None = None) -> References:
+    pairs, size = scored_pairs(data, config) if pairs is None else pairs, config.size or data.size
     names = {position: data.records[position]["name"] for position in np.unique(data.pairs(config.split)).tolist()}
     thirds, has_third = third_images(pairs, names, data.identities)
     training = data.positions("train", "validation")
@@ -74,14 +73,9 @@ def references_of(data: PreparedData, config: EvaluationConfig) -> References:
     )
 
 
-def _person_or_image(name: str) -> str:
-    """Market-1501's names hold the identity, which other data sets that borrow its people show in other crops."""
-    return name.partition("_")[0] if name.startswith("market-1501/") else name
-
-
 def refuse_seen(document: Mapping[str, Any], checkpoint: object, data: PreparedData, pairs: np.ndarray) -> None:
-    scoring = set(map(_person_or_image, data.qualified_names(np.unique(pairs))))
-    if seen := [name for name in document.get("training_images") or () if _person_or_image(name) in scoring]:
+    scoring = set(map(person_or_image, data.qualified_names(np.unique(pairs))))
+    if seen := [name for name in document.get("training_images") or () if person_or_image(name) in scoring]:
         raise InputError(
             f"{checkpoint} was trained on {len(seen)} images of the people who would score it, such as {min(seen)}. "
             "Give the data that it was trained from, split as it was then."

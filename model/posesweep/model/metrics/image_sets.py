@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from posesweep.model.data.batches import resize, to_images
-from posesweep.model.data.files import read_rgb
 from posesweep.model.data.framing import Size, same_shape
+from posesweep.model.data.pictures import read_rgb
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
+from posesweep.model.formats import file_digest
 from posesweep.model.metrics.floors import blurred, mean_image
 from posesweep.model.metrics.identity import IdentityJudge
 from posesweep.model.metrics.settings import ScoringConfig
@@ -26,11 +27,6 @@ from posesweep.model.metrics.settings import ScoringConfig
 def digest_of(*parts: Any) -> str:
     plain = [part.tolist() if isinstance(part, np.ndarray) else part for part in parts]
     return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:32]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -86,7 +82,7 @@ def image_files(paths: Sequence[Path], size: Size, config: ScoringConfig) -> Ima
             return to_images(np.stack(arrays), size, device)
         return torch.cat([to_images(np.stack([array]), size, device) for array in arrays])
 
-    return Images(len(paths), pixels, cache(lambda: digest_of(size, *map(cache(file_digest), paths))))
+    return Images(len(paths), pixels, cache(lambda: digest_of(size, *map(file_digest, paths))))
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -18,15 +16,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from posesweep.model.errors import InputError
+from posesweep.model.formats import file_digest, replacing
 from posesweep.model.metrics import embeddings
 from posesweep.model.metrics.identity import IDENTITY_METRICS
-from posesweep.model.metrics.image_sets import Images, References, digest_of, file_digest
+from posesweep.model.metrics.image_sets import Images, References, digest_of
 from posesweep.model.metrics.intervals import bootstrap_interval, group_sums
 from posesweep.model.metrics.pose_mask import pose_masks
 from posesweep.model.metrics.settings import MASKED, ScoringConfig
 from posesweep.model.metrics.ssim import pose_transfer_ssim, ssim
 from posesweep.model.networks.weights import INCEPTION, Weights
 from posesweep.model.precision import exact_convolutions
+from posesweep.model.progress import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Scorer:
         check_scorable(config, references)
         self.config, self.references, self.device, self.cache = config, references, device, cache
         self.set_metrics = config.set_metrics()
-        self.files = {network: file_digest(weights.path(network)) for network in config.networks()}
+        self.files = {network: file_digest(weights.path(network))[:32] for network in config.networks()}
         self.distances = {name: distance.build(weights, device) for name, distance in config.distances().items()}
         self.embedders = {
             network: embeddings.load_embedder(network, weights, references.size, device)
@@ -97,7 +97,10 @@ class Scorer:
                 floors = {name: Scores(**scores) for name, scores in cached.items()}
             else:
                 sets |= self.references.floors(self.device)
-        scores = {name: self._summarise(values) for name, values in self._measure(sets, report or _Progress()).items()}
+        scores = {
+            name: self._summarise(values)
+            for name, values in self._measure(sets, report or Progress("Scored %d of %d pairs.")).items()
+        }
         own = scores.pop("", None)
         if stored and scores:
             _store(stored, json.dumps({name: asdict(floor) for name, floor in scores.items()}).encode())
@@ -201,16 +204,6 @@ class Scorer:
         return self.cache and self.cache / f"{kind}-{digest_of(_CACHE_VERSION, *content())}"
 
 
-class _Progress:
-    def __init__(self) -> None:
-        self._last = time.monotonic()
-
-    def __call__(self, done: int, total: int) -> None:
-        if time.monotonic() - self._last > 10:
-            self._last = time.monotonic()
-            logger.info("Scored %d of %d pairs.", done, total)
-
-
 def _cached(path: Path | None, parse: Callable[[bytes], Any]) -> Any:
     try:
         return path and parse(path.read_bytes())
@@ -219,11 +212,11 @@ def _cached(path: Path | None, parse: Callable[[bytes], Any]) -> Any:
 
 
 def _store(path: Path, content: bytes) -> None:
-    """Whole or not at all. A cache that cannot be written must not cost the scores."""
+    """A cache that cannot be written must not cost the scores."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        (draft := path.with_name(f".{uuid.uuid4().hex}")).write_bytes(content)
-        draft.replace(path)
+        with replacing(path) as draft:
+            draft.write_bytes(content)
     except OSError as error:
         logger.warning("%s could not be cached: %s", path, error)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from posesweep.model.data.batches import Loader, to_device
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.text.corpus import Corpus
-from posesweep.model.text.garments import named_garments, short_form
+from posesweep.model.text.garments import mentions, named_garments, short_form
 from posesweep.model.text.orientation import phrase
 from posesweep.model.text.trained import BATCH, Painter, Poser
 from posesweep.model.text.words import Words
@@ -68,10 +68,12 @@ class _Edits:
         for number, target in enumerate(pairs[:, 1]):
             words = corpus.caption(target)
             named = {g: mention for g, mention in named_garments(words).items() if corpus.wardrobe.can_edit(g)}
-            if not named:
+            editable = sorted(g for g, mention in named.items() if corpus.wardrobe.can_edit(*mentions(words)[mention]))
+            if not editable:
                 continue
-            garment = sorted(named)[random.integers(len(named))]
-            words[named[garment].colour] = corpus.wardrobe.other_name(garment, words[named[garment].colour], random)
+            garment = editable[random.integers(len(editable))]
+            worn_as = mentions(words)[named[garment]]
+            words[named[garment].colour] = corpus.wardrobe.other_name(worn_as, words[named[garment].colour], random)
             # A garment whose colour the caption does not give should keep what the judge sees in the source.
             self.wanted.append(
                 [words[named[g].colour] if g in named else seen for g, seen in enumerate(self.in_source[number])]

@@ -65,11 +65,14 @@ class Wardrobe:
             for g in GARMENTS
         ]
 
-    def can_edit(self, garment: int) -> bool:
-        return len(self.examples[garment]) > 1
+    def _names(self, garments: Sequence[int]) -> list[str]:
+        return sorted(set.intersection(*(set(self.examples[garment]) for garment in garments)))
 
-    def other_name(self, garment: int, name: str, random: np.random.Generator) -> str:
-        others = [other for other in self.examples[garment] if other != name]
+    def can_edit(self, *garments: int) -> bool:
+        return len(self._names(garments)) > 1
+
+    def other_name(self, garments: Sequence[int], name: str, random: np.random.Generator) -> str:
+        others = [other for other in self._names(garments) if other != name]
         return others[random.integers(len(others))]
 
     def shade(self, garment: int, name: str, random: np.random.Generator) -> np.ndarray:

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from posesweep.model.data.batches import to_images
-from posesweep.model.data.prepared import PreparedData
+from posesweep.model.data.prepared import PreparedData, fixed_sample
 from posesweep.model.data.skeleton import TORSO, has_torso
 from posesweep.model.errors import InputError
 from posesweep.model.text.colours import Wardrobe, garment_colours
+from posesweep.model.text.directions import Sentence
 from posesweep.model.text.garments import GARMENTS, SHORT_FORM_WORDS, named_garments
 from posesweep.model.text.orientation import BasicPoses, phrase, phrase_words
-from posesweep.model.text.words import MAX_WORDS, Vocabulary, Words, split
+from posesweep.model.text.words import MAX_WORDS, Vocabulary, Words
 
 _WARDROBE_IMAGES = 4000
 
@@ -28,11 +29,17 @@ def _corpus(folder: Path, fingerprint: str) -> "Corpus":
     return Corpus(PreparedData(folder))
 
 
+@lru_cache(maxsize=4096)
+def _description(caption: str) -> Words:
+    """A caption's own direction goes, since the phrase that is appended comes from the pose."""
+    return Sentence.of(caption).description
+
+
 class Corpus:
     def __init__(self, data: PreparedData) -> None:
         self.data = data
         self.captions: list[list[Words]] = [
-            [words[:MAX_WORDS] for line in record["caption"].splitlines() if (words := split(line))]
+            [words[:MAX_WORDS] for line in record["caption"].splitlines() if (words := _description(line))]
             for record in data.records
         ]
         self._usable = np.array(list(map(bool, self.captions))) & has_torso(data.joints)
@@ -50,9 +57,7 @@ class Corpus:
         return pairs
 
     def sample(self, split: str, count: int | None) -> np.ndarray:
-        """Fixed pairs, whatever the seed. A larger sample holds the smaller ones."""
-        pairs = self.pairs(split)
-        return pairs[np.sort(np.random.RandomState(0).permutation(len(pairs))[:count])]
+        return fixed_sample(self.pairs(split), count)
 
     def caption(self, position: int, random: np.random.Generator | None = None) -> Words:
         own = self.captions[position] or [[]]

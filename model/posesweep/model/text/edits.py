@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from posesweep.model.config import Config
 from posesweep.model.text.colours import Wardrobe
-from posesweep.model.text.garments import GARMENTS, named_garments, short_form
+from posesweep.model.text.garments import GARMENTS, mentions, short_form
 from posesweep.model.text.words import Words
 
 
@@ -38,12 +38,12 @@ class Edited:
 
 def edited(words: Words, config: EditsConfig, wardrobe: Wardrobe, random: np.random.Generator) -> Edited:
     colours, words, named = np.full((2, len(GARMENTS), 3), np.nan, np.float32), list(words), []
-    for garment, mention in named_garments(words).items():
+    for mention, garments in mentions(words).items():
         chance = random.random()
-        if chance < config.recolour and wardrobe.can_edit(garment):
+        if chance < config.recolour and wardrobe.can_edit(*garments):
             # Were only sources recoloured, the traces of that would tell the model when to heed the text.
-            name, in_target = wardrobe.other_name(garment, words[mention.colour], random), chance < config.recolour / 2
-            colours[int(in_target), garment] = wardrobe.shade(garment, name, random)
+            name, in_target = wardrobe.other_name(garments, words[mention.colour], random), chance < config.recolour / 2
+            colours[int(in_target), garments] = [wardrobe.shade(garment, name, random) for garment in garments]
             words[mention.colour] = name if in_target else words[mention.colour]
         if chance > 1 - config.unname:
             words[mention.colour] = ""

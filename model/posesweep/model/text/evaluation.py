@@ -13,7 +13,7 @@ from posesweep.model.context import RunContext
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 from posesweep.model.formats import SCORES, write_document
-from posesweep.model.metrics.evaluation import EvaluationConfig, references_of, refuse_seen, scored_pairs
+from posesweep.model.metrics.evaluation import EvaluationConfig, references_of, refuse_seen
 from posesweep.model.metrics.image_sets import Images
 from posesweep.model.metrics.intervals import bootstrap_interval, group_sums
 from posesweep.model.metrics.scoring import Scorer
@@ -67,7 +67,8 @@ def evaluate(
         load_poser(checkpoint, device)[0] if not paints or (document["pose_model"] and config.poses != "true") else None
     )
     values = pose_scores(poser, corpus, pairs[:, 1]) if poser else {}
-    protocol: dict[str, Any] = references_of(data, config).description | {
+    references = references_of(data, config, pairs)
+    protocol: dict[str, Any] = references.description | {
         "name": config.protocol,
         "networks": {},
         "size": list(data.size),
@@ -78,21 +79,20 @@ def evaluate(
         "floors": pose_floors(corpus, pairs[:, 1]) if poser else {},
     }
     if paints:
-        painter, scored = load_painter(checkpoint, device), scored_pairs(data, config)
+        painter = load_painter(checkpoint, device)
 
         def pixels(numbers: np.ndarray, _: torch.device) -> torch.Tensor:
-            return paint_pairs(painter, poser, corpus, scored[numbers], list(map(corpus.caption, scored[numbers, 1])))[
-                0
-            ]
+            return paint_pairs(painter, poser, corpus, pairs[numbers], list(map(corpus.caption, pairs[numbers, 1])))[0]
 
-        scorer = Scorer(config, references_of(data, config), weights, device, cache)
-        scores, floors = scorer.score(Images(len(scored), pixels))
+        scorer = Scorer(config, references, weights, device, cache)
+        scores, floors = scorer.score(Images(len(pairs), pixels))
         assert scores
         values |= colour_scores(painter, poser, corpus, pairs)
         result |= {"metrics": scores.metrics, "intervals": scores.intervals}
         result["floors"] |= {name: floor.metrics for name, floor in floors.items()}
         result["floors"].setdefault("copied_source", {}).update(unedited_scores(corpus, pairs, painter.size))
-        protocol = scorer.protocol() | {"colour_judge": judge_accuracy(corpus, np.unique(pairs), painter.size)}
+        protocol = scorer.protocol() | {"colour_edits": int(np.isfinite(values["colour_edit"]).sum())}
+        protocol |= {"colour_judge": judge_accuracy(corpus, np.unique(pairs), painter.size)}
     for name, one in values.items():
         if np.isfinite(one).any():
             result["metrics"][name] = float(np.nanmean(one))

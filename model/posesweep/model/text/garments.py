@@ -8,10 +8,14 @@ from posesweep.model.text.words import Words, split
 
 COLOUR_NAMES = ("black", "white", "gray", "red", "yellow", "green", "blue", "purple", "pink", "brown")
 TOP, BOTTOM = GARMENTS = range(2)
-_NOUNS = dict.fromkeys(split("shirt top jacket sweater sweatshirt hoodie coat blouse tee polo vest"), TOP)
-_NOUNS |= dict.fromkeys(split("pants shorts skirt jeans trousers leggings slacks capris"), BOTTOM)
+_NOUNS: dict[str, tuple[int, ...]] = dict.fromkeys(
+    split("shirt top jacket sweater sweatshirt hoodie coat blouse tee polo vest"), (TOP,)
+)
+_NOUNS |= dict.fromkeys(split("pants shorts skirt jeans trousers leggings slacks capris"), (BOTTOM,))
+_NOUNS["dress"] = (TOP, BOTTOM)
 _OTHER_COLOURS = {"orange", "tan", "beige", "khaki", "navy", "gold", "silver", "teal", "maroon", "cream"}
-_ENDS = {"a", "an", "and", "with", "in", "wearing", "is", "of", "hair", "shoes", *_NOUNS}
+_ENDS = {*_NOUNS, *split("a an the and with in on over under of is wearing has his her their")}
+_ENDS |= {*split("hair shoes sneakers boots sandals socks hat cap glasses bag backpack purse belt tie scarf")}
 _REACH = 5
 _PEOPLE, _LINKS = ("man", "woman", "boy", "girl", "lady"), ("in", "wearing", "with", "is wearing")
 SHORT_FORM_WORDS = split(" ".join(["a the and person", *_LINKS, *_PEOPLE[:2], *COLOUR_NAMES]))
@@ -29,16 +33,24 @@ def named_garments(words: Words) -> dict[int, Named]:
     """Only where there is no doubt: one garment of its kind, of one of the ten colours."""
     found: dict[int, list[Named | None]] = {}
     for noun, word in enumerate(words):
-        if word not in _NOUNS or words[noun + 1 : noun + 2] in ([other] for other in _NOUNS):  # As in "polo shirt".
+        before, after = " ".join(words[noun - 1 : noun]), " ".join(words[noun + 1 : noun + 2])
+        if word not in _NOUNS or after in (*_NOUNS, "shoes") or (before, word) == ("on", "top"):  # As in "dress shirt".
             continue
-        start = noun - (noun > 0 and words[noun - 1] in _NOUNS)
+        start = noun - (before in _NOUNS)
         while start > max(0, noun - _REACH) and words[start - 1] not in _ENDS:
             start -= 1
         start -= 2 * (start > 1 and words[start - 1] == "and" and words[start - 2] in (*COLOUR_NAMES, *_OTHER_COLOURS))
         colours = [place for place in range(start, noun) if words[place] in (*COLOUR_NAMES, *_OTHER_COLOURS)]
         clear = len(colours) == 1 and words[colours[0]] in COLOUR_NAMES
-        found.setdefault(_NOUNS[word], []).append(Named(colours[0], noun) if clear else None)
+        for garment in _NOUNS[word]:
+            found.setdefault(garment, []).append(Named(colours[0], noun) if clear else None)
     return {garment: mentions[0] for garment, mentions in found.items() if len(mentions) == 1 and mentions[0]}
+
+
+def mentions(words: Words) -> dict[Named, list[int]]:
+    """The other way round, since a dress is both garments."""
+    named = named_garments(words)
+    return {mention: [garment for garment in named if named[garment] == mention] for mention in named.values()}
 
 
 def short_form(words: Words, garments: list[Named], random: np.random.Generator | None = None) -> Words:

@@ -1,12 +1,11 @@
 """The eight basic poses, and the phrases that name which way each faces. Left and right are the viewer's."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from posesweep.model.data.skeleton import TORSO, Joint
+from posesweep.model.data.skeleton import JOINT_COUNT, TORSO, Joint
 from posesweep.model.text.words import Words, split
 
 ORIENTATIONS = (
@@ -29,10 +28,6 @@ _WAYS = {
     "forward": ("forward", "toward the camera", "the camera", "to the front", "toward forward"),
     "backward": ("backward", "away", "away from the camera", "to the back", "toward backward"),
 }
-_STATED = re.compile(
-    r"\b(walk|fac|turn|mov|head|go|look|run|stand)(s|es|e|ed|ing|ning)? ((to|toward|the|his|her|their|is) ){0,3}"
-    r"(left|right|forward|backward|camera|away|front|back)\b(?! (hand|arm|shoulder|side of|leg|foot|wrist|pocket))"
-)
 
 
 def phrases(orientation: int) -> list[str]:
@@ -59,10 +54,6 @@ def phrase(orientation: int, random: np.random.Generator | None = None) -> Words
 
 def phrase_words() -> Words:
     return split(" ".join([*_VERBS, *_SUBJECTS, *(way for n in range(len(ORIENTATIONS)) for way in phrases(n))]))
-
-
-def states_orientation(words: Words) -> bool:
-    return _STATED.search(" ".join(words)) is not None
 
 
 def headings(joints: np.ndarray) -> np.ndarray:
@@ -107,7 +98,11 @@ class BasicPoses:
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "BasicPoses":
-        return cls(np.array(stored["centres"]), np.array(stored["joints"], np.float32))
+        count = len(ORIENTATIONS)
+        return cls(
+            np.array(stored["centres"], float).reshape(count, 2),
+            np.array(stored["joints"], np.float32).reshape(count, JOINT_COUNT, 2),
+        )
 
     def stored(self) -> dict[str, Any]:
         return {"centres": self.centres.tolist(), "joints": np.where(np.isnan(self.joints), None, self.joints).tolist()}  # type: ignore[call-overload]

@@ -1,6 +1,7 @@
 """Stage II as a task: from a source, a caption and the true target pose to the target."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -75,7 +76,9 @@ class TextBatch:
 class ImageLearner(TextLearner):
     task = TEXT_TO_IMAGE
 
-    def __init__(self, config: TextToImageConfig, device: torch.device, fetch: Fetch) -> None:
+    def __init__(
+        self, config: TextToImageConfig, device: torch.device, fetch: Fetch, restored: Path | None = None
+    ) -> None:
         super().__init__(config, device, fetch)
         self.config, self.validate_every, self.weights = config, config.validation.every, config.loss.model_dump()
         self.pairs, self.loader = self.corpus.pairs("train"), Loader(self.data, config.size, 1, device)
@@ -85,7 +88,7 @@ class ImageLearner(TextLearner):
         self.validator = Validator(config.validation, self.data, self.loader, Weights(config.weights, fetch))
         self._pose_model = None
         if config.pose_model:
-            poser, self._pose_model = load_poser(fetch(config.pose_model), torch.device("cpu"))
+            poser, self._pose_model = load_poser(restored or fetch(config.pose_model), torch.device("cpu"))
             self.networks["pose_model"] = poser.network
 
     def batch(self, step: int, share: slice) -> TextBatch:
@@ -163,4 +166,5 @@ class ImageLearner(TextLearner):
 
 def run(config: TextToImageConfig, context: RunContext) -> None:
     """The task."""
-    train(ImageLearner(config, context.device, context.fetch), config, context)
+    restored = context.restore() if config.pose_model else None  # It carries Stage I, whose own run may be gone.
+    train(ImageLearner(config, context.device, context.fetch, restored), config, context)

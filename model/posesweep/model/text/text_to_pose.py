@@ -15,7 +15,7 @@ from posesweep.model.context import Fetch, RunContext
 from posesweep.model.data.batches import draw_positions, to_device
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.precision import autocast
-from posesweep.model.text.garments import named_garments, short_form
+from posesweep.model.text.garments import mentions, short_form
 from posesweep.model.text.layers import disc_radius, discs
 from posesweep.model.text.learner import TextConfig, TextLearner
 from posesweep.model.text.orientation import phrase
@@ -93,7 +93,7 @@ class PoseLearner(TextLearner):
         for position in positions:
             words, way = corpus.caption(position, random), phrase(corpus.orientations[position], random)
             if random.random() < _SHORTENED:
-                words = short_form(words, [g for g in named_garments(words).values() if random.random() < 0.5], random)
+                words = short_form(words, [g for g in mentions(words) if random.random() < 0.5], random)
             texts.append(way + words if random.random() < _PHRASE_FIRST else words + way)
         joints = rescale(corpus.standard_joints[positions[share]], self.data.size, config.size)
         arrays = (to_device(array, self.device) for array in (corpus.orientations[positions[share]], joints))

@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from pydantic import ValidationError
+from pydantic import AliasPath, BaseModel, Field, PlainValidator, ValidationError
 from torch import Tensor
 
 from posesweep.model.errors import InputError
+from posesweep.model.networks.layers import Norm
 from posesweep.model.precision import exact_convolutions
 from posesweep.model.text.image_networks import ImageGenerator, ImageNetworkConfig, Painted
 from posesweep.model.text.orientation import BasicPoses
 from posesweep.model.text.pose_networks import PoseGenerator, PoseNetworkConfig
 from posesweep.model.text.words import Vocabulary, Words
-from posesweep.model.training.checkpoint import load_networks, read_checkpoint
+from posesweep.model.training.checkpoint import Side, load_networks, no_larger_than_stored, read_checkpoint
 
 TEXT_TO_POSE, TEXT_TO_IMAGE = "text_to_pose", "text_to_image"
 BATCH = 64
+
+Network = TypeVar("Network", PoseNetworkConfig, ImageNetworkConfig)
 
 
 @dataclass(frozen=True)
@@ -56,42 +59,46 @@ class Painter:
         return self.network(source, source_joints, target_joints, self.vocabulary.encode(texts, source.device))
 
 
-def _parts(document: dict[str, Any]) -> tuple[dict[str, Any], Vocabulary, BasicPoses]:
-    return document["config"], Vocabulary(document["vocabulary"]), BasicPoses.read(document["basic_poses"])
+class _Settings(BaseModel, Generic[Network]):
+    size: tuple[Side, Side]
+    norm: Norm
+    network: Network
 
 
-def _unbuildable(checkpoint: Path, error: Exception) -> InputError:
-    return InputError(f"The model in {checkpoint} cannot be built: {error!r:.300}")
+class _Stored(BaseModel, Generic[Network]):
+    """What building needs of a checkpoint's document, within bounds: it may be a stranger's."""
+
+    config: _Settings[Network]
+    frame: tuple[Side, Side] = Field(validation_alias=AliasPath("data", "size"))
+    vocabulary: list[str] = Field(max_length=200_000)
+    basic_poses: Annotated[BasicPoses, PlainValidator(BasicPoses.read)]
+
+
+def _checked(kind: type[_Stored[Network]], document: dict[str, Any], checkpoint: Path) -> _Stored[Network]:
+    try:
+        return kind.model_validate(document)
+    except (ValidationError, KeyError, TypeError) as error:
+        raise InputError(f"The model in {checkpoint} cannot be built: {error!s:.300}") from None
 
 
 def load_poser(checkpoint: Path, device: torch.device) -> tuple[Poser, dict[str, Any]]:
     """Stage I and its document, from its own checkpoint or from one of Stage II that carries it."""
     document, name = read_checkpoint(checkpoint), "generator"
-    if document.get("pose_model"):
+    if isinstance(document.get("pose_model"), dict):
         document, name = document["pose_model"], "pose_model"
     if document.get("task") != TEXT_TO_POSE:
         raise InputError(f"{checkpoint} holds no pose model. Name a run of the task {TEXT_TO_POSE}.")
-    try:
-        config, vocabulary, basic = _parts(document)
-        settings, size, frame = (
-            PoseNetworkConfig(**config["network"]),
-            tuple(config["size"]),
-            tuple(document["data"]["size"]),
-        )
-        with torch.random.fork_rng([]):
-            network = PoseGenerator(settings, size, config["norm"], len(vocabulary.words), basic, frame)
-    except (KeyError, TypeError, ValidationError) as error:
-        raise _unbuildable(checkpoint, error) from None
+    stored = _checked(_Stored[PoseNetworkConfig], document, checkpoint)
+    config, basic = stored.config, stored.basic_poses
+    with no_larger_than_stored(checkpoint, name):
+        network = PoseGenerator(config.network, config.size, config.norm, len(stored.vocabulary), basic, stored.frame)
     load_networks(checkpoint, {name: network})
-    return Poser(network.to(device).eval(), vocabulary, basic), document
+    return Poser(network.to(device).eval(), Vocabulary(stored.vocabulary), basic), document
 
 
 def load_painter(checkpoint: Path, device: torch.device) -> Painter:
-    try:
-        config, vocabulary, basic = _parts(read_checkpoint(checkpoint))
-        with torch.random.fork_rng([]):
-            network = ImageGenerator(ImageNetworkConfig(**config["network"]), config["norm"], len(vocabulary.words))
-    except (KeyError, TypeError, ValidationError) as error:
-        raise _unbuildable(checkpoint, error) from None
+    stored = _checked(_Stored[ImageNetworkConfig], read_checkpoint(checkpoint), checkpoint)
+    with no_larger_than_stored(checkpoint, "generator"):
+        network = ImageGenerator(stored.config.network, stored.config.norm, len(stored.vocabulary))
     load_networks(checkpoint, {"generator": network})
-    return Painter(network.to(device).eval(), vocabulary, basic, tuple(config["size"]))
+    return Painter(network.to(device).eval(), Vocabulary(stored.vocabulary), stored.basic_poses, stored.config.size)

@@ -23,7 +23,7 @@ def split(text: str) -> Words:
     return [_SPELLINGS.get(word, word) for word in found]
 
 
-def checked_words(text: str) -> Words:
+def check_length(text: str) -> None:
     """Of what a user typed."""
     if len(text) > MAX_CHARACTERS or len(words := split(text)) > MAX_WORDS:
         raise InputError(f"The text is too long: the limit is {MAX_WORDS} words and {MAX_CHARACTERS:,} characters.")
@@ -31,7 +31,6 @@ def checked_words(text: str) -> Words:
         raise InputError(
             'The text is empty. Describe the person, as in "a man in a red shirt, walking toward the left".'
         )
-    return words
 
 
 class Vocabulary:

@@ -1,18 +1,40 @@
 """The files of a checkpoint: `checkpoint.json`, and safetensors for each network and optimizer. None can run code."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import BaseModel, Field
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from posesweep.model.errors import InputError
 from posesweep.model.formats import read_document, write_document
 
 DOCUMENT = "checkpoint.json"
+_SPARE_VALUES = 50_000_000  # Smaller mismatches get the exact message of `load_networks`.
+
+Side = Annotated[int, Field(ge=1, le=2048)]
+
+
+class _Data(BaseModel):
+    size: tuple[Side, Side] = (1, 1)
+    parsing: str = ""
+    fingerprint: str = ""
+
+
+class _Document(BaseModel):
+    """What every reader relies on."""
+
+    step: int = 0
+    config: dict[str, Any] = {}
+    data: _Data = _Data()
+    training_images: list[str] | None = None
 
 
 def write_checkpoint(
@@ -33,7 +55,26 @@ def write_checkpoint(
 def read_checkpoint(folder: Path) -> dict[str, Any]:
     if not (folder / DOCUMENT).is_file():
         raise InputError(f"{folder} is not a checkpoint: it has no {DOCUMENT}.")
-    return read_document(folder / DOCUMENT)
+    return read_document(folder / DOCUMENT, _Document)
+
+
+@contextmanager
+def no_larger_than_stored(folder: Path, name: str) -> Iterator[None]:
+    """For building a network from a stranger's settings: it stops before taking more memory than its weights need."""
+    file, thread = folder / f"{name}.safetensors", threading.get_ident()
+    left = (file.stat().st_size if file.is_file() else 0) + _SPARE_VALUES
+
+    def count(module: nn.Module, key: str, parameter: nn.Parameter | None) -> None:
+        nonlocal left
+        left -= parameter.numel() if parameter is not None and threading.get_ident() == thread else 0
+        if left < 0:
+            raise MemoryError
+
+    try:
+        with register_module_parameter_registration_hook(count), torch.random.fork_rng([]):
+            yield
+    except (MemoryError, RuntimeError):  # PyTorch reports a failed allocation as the second.
+        raise InputError(f"The settings in {folder} describe a far larger {name} than its weights are.") from None
 
 
 def load_networks(folder: Path, networks: Mapping[str, nn.Module]) -> dict[str, Any]:

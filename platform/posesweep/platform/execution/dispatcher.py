@@ -134,7 +134,9 @@ class Dispatcher:
             logger.debug("[trial %d] %s", record.number, line)
         for warning in progress.warnings:
             logger.warning("Trial %d: %s", record.number, warning)
-        if progress.checkpoint and progress.checkpoint > (record.checkpoint or ""):  # It gets further each time.
+        if progress.checkpoint and progress.checkpoint > (
+            self._plan.located(record).checkpoint or ""
+        ):  # It gets further each time.
             self._deaths.pop(record.key, None)
             self._storage_faults.pop(record.key, None)
         metrics = {**record.metrics, **progress.metrics}

@@ -1,9 +1,11 @@
 """The only record of a study: Optuna's storage. `NAME` holds the plan, and `NAME/STAGE` a stage's trials."""
 
+import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import optuna
@@ -68,9 +70,25 @@ class Ledger:
 class StoredLedger(Ledger):
     """One that outlasts its process, and has a lock."""
 
-    def __init__(self, name: str, backend: Backend) -> None:
+    def __init__(self, name: str, backend: Backend, workspace: Workspace) -> None:
         super().__init__(name, backend.storage())
-        self.backend = backend
+        self.backend, self._workspace = backend, workspace
+
+    def plan(self) -> Plan | None:
+        """A study whose files lie in its workspace follows that when it is moved; a copy leaves the original alone."""
+        if (plan := super().plan()) is None:
+            return None
+        then, root = Path(str(plan.storage.url)), self._workspace.root
+        if (
+            then.name != "studies"
+            or then.parent == root
+            or not (self._workspace.study(self.name) / Path(plan.marker).name).exists()
+        ):
+            return plan
+        old, new = (json.dumps(f"{folder}/", ensure_ascii=False)[:-1] for folder in (then.parent, root))
+        return Plan.model_validate(
+            json.loads(json.dumps(plan.model_dump(mode="json"), ensure_ascii=False).replace(old, new))
+        )
 
 
 def _record(trial: FrozenTrial) -> TrialRecord | None:
@@ -88,14 +106,14 @@ def driving(workspace: Workspace, name: str) -> Iterator[StoredLedger]:
     with ledger_errors(), closing(open_backend(workspace, name)) as backend:
         if not backend.lock():
             raise UsageError(f"Another driver is running {name}. Watch it with `posesweep status {name}`, or stop it.")
-        yield StoredLedger(name, backend)
+        yield StoredLedger(name, backend, workspace)
 
 
 @contextmanager
 def reading(workspace: Workspace, name: str) -> Iterator[tuple[StoredLedger, Plan]]:
     """An existing study, whether or not a driver runs it."""
     with ledger_errors(), closing(open_backend(workspace, name)) as backend:
-        ledger = StoredLedger(name, backend) if backend.exists() else None
+        ledger = StoredLedger(name, backend, workspace) if backend.exists() else None
         plan = ledger.plan() if ledger else None
         if ledger is None or plan is None:
             nearest = get_close_matches(name, set(study_names(workspace)) - {name}, 1)

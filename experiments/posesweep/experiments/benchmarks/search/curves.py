@@ -16,6 +16,7 @@ from posesweep.experiments.built_in import check_inputs
 from posesweep.experiments.pose_transfer import config_of, measure
 from posesweep.experiments.spec import Spec, load_source, parse_spec
 from posesweep.model.context import LocalContext, local_path
+from posesweep.model.formats import replacing
 from posesweep.model.training.pose_transfer import run
 from posesweep.platform.search.config import SearchConfig
 
@@ -60,8 +61,8 @@ def record_curves(data: str, folder: Path) -> dict[str, Any]:
                     if not file.exists():
                         row: dict[str, Any] = {"configuration": number, "seed": seed, "params": points[number]}
                         row |= _curve(spec.with_values({**points[number], "seed": seed}))
-                        file.with_suffix(".draft").write_text(json.dumps(row))
-                        file.with_suffix(".draft").replace(file)
+                        with replacing(file) as draft:
+                            draft.write_text(json.dumps(row))
                         logger.info("Configuration %d, seed %d: %s", number, seed, row["values"][-1:])
             except filelock.Timeout:
                 continue

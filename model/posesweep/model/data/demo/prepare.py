@@ -8,7 +8,7 @@ import numpy as np
 
 from posesweep.model.data.demo.people import MAX_PEOPLE, draw_people, draw_pose
 from posesweep.model.data.demo.render import CAMERAS, SIZE, place, render, visible_joints
-from posesweep.model.data.prepared import Record, pairs_within_identities, write_prepared
+from posesweep.model.data.prepared import Record, pairs_in_splits, write_prepared
 from posesweep.model.data.splits import choose_validation
 from posesweep.model.errors import InputError
 
@@ -34,9 +34,6 @@ def prepare_demo(out: Path, seed: int = 0, identities: int = 120, views: int = 8
             records.append(Record(name, identity, camera + 1, split, joints, person.caption(random)))
             painters.append(partial(render, person, points, height, camera, random))
 
-    def pairs(*splits: str) -> np.ndarray:
-        return pairs_within_identities(records, (i for i, record in enumerate(records) if record.split in splits))
-
     description = {"dataset": "demo", "synthetic": True, "parsing": "rendered", "captions": "composed", "seed": seed}
     pixels = (paint() for paint in painters)
-    return write_prepared(out, records, pixels, SIZE, pairs("train", "validation"), pairs("gallery"), description)
+    return write_prepared(out, records, pixels, SIZE, *pairs_in_splits(records), description)

@@ -4,7 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+
+_HIGHER_IS_BETTER: tuple[str, ...] = ("ssim", "mask_ssim", "is", "mask_is", "pose_retrieval", "identity_retrieval")
+_HIGHER_IS_BETTER += ("orientation_accuracy", "colour_edit", "colour_edit_alone", "colour_shown")
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric in _HIGHER_IS_BETTER
 
 
 def summarise(values: Sequence[float], comparisons: int = 1) -> dict[str, Any]:
@@ -12,6 +18,8 @@ def summarise(values: Sequence[float], comparisons: int = 1) -> dict[str, Any]:
     mean = float(np.mean(values))
     if len(values) < 2:
         return {"mean": mean, "low": None, "high": None, "seeds": 1}
+    from scipy import stats
+
     half = float(stats.t.ppf(1 - 0.025 / comparisons, len(values) - 1) * stats.sem(values))
     return {"mean": mean, "low": mean - half, "high": mean + half, "seeds": len(values)}
 
