@@ -59,11 +59,11 @@ def test_bench_search_replays_both_sides_on_a_recorded_table(shell):
         "search",
         "tables=[rendered]",
         "seeds=2",
-        "workers=[8]",
+        "workers=[1]",
         "variants=false",
         "surrogates=[gaussian_process]",
     )
     table = result["tables"]["rendered/gaussian_process"]
     assert table["surrogate"]["held_out_rmse"] < table["surrogate"]["deviation_between_configurations"]
-    assert result["ratio"] == table["workers_8"]["baselines"]["optuna_asha"]["ratio"]
-    assert result["baseline"]["trainings"] == 32 and table["workers_8"]["ours"][-1]["trainings"] < 34
+    assert result["ratio"] == table["workers_1"]["baselines"]["optuna_asha"]["ratio"]
+    assert 32 <= result["baseline"]["trainings"] < 33 and table["workers_1"]["ours"][-1]["trainings"] < 34

@@ -38,8 +38,14 @@ def test_each_other_preset_is_valid_and_tries_its_own_settings_first(preset):
     assert tried == pytest.approx(own, abs=1e-5) and first.optimizer == spec.config.optimizer
 
 
+@pytest.mark.parametrize("preset", [name for name in preset_names() if name.startswith("text-")])
+def test_each_text_preset_tries_its_own_weights_first(preset):
+    spec = spec_of(preset, "data=x")
+    assert spec.with_values(first_proposals(spec.study.search, 1)[0]).config == spec.config
+
+
 @pytest.mark.parametrize(
-    "preset", [name for name in preset_names() if not name.startswith(("reid-", "table-", "market-p"))]
+    "preset", [name for name in preset_names() if not name.startswith(("reid-", "table-", "market-p", "text-"))]
 )
 def test_the_dsat_presets_try_the_papers_weights_first(preset):
     first = first_proposals(spec_of(preset, "data=x").study.search, 1)[0]

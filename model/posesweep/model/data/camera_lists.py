@@ -17,7 +17,6 @@ from posesweep.model.data.prepared import (
     Record,
     check_destination,
     pairs_in_splits,
-    refuse_shared_photos,
     write_prepared,
 )
 from posesweep.model.data.skeleton import rescale
@@ -86,7 +85,6 @@ def _prepare(dataset: str, entries: list[_Entry], out: Path, joints: Path | None
         split = "validation" if identity in held_out else entry.split
         pose, digest = poses.get(entry.name, NO_JOINTS), file_digest(entry.path)[:16]
         records.append(Record(entry.name, identity, cameras[entry.camera], split, pose, digest=digest))
-    refuse_shared_photos(records)
     pixels = (
         (read_rgb(e.path, size), layout_from_skeleton(r.joints, size)) for e, r in zip(entries, records, strict=True)
     )

@@ -21,7 +21,6 @@ from posesweep.model.data.prepared import (
     Record,
     check_destination,
     pairs_within_identities,
-    refuse_shared_photos,
     write_prepared,
 )
 from posesweep.model.data.splits import with_fresh_split, with_validation
@@ -141,8 +140,12 @@ class Collection:
             records, pair_lists = with_fresh_split(records, usable, options.test_share), {}
         trained = {record.identity for record in records if record.split == "train" and record.identity > 0}
         if leaked := [record for record in records if record.split != "train" and record.identity in trained]:
-            raise InputError(f"The identity of {leaked[0].name} is in both the training and the held-out images.")
-        refuse_shared_photos(records)
+            side = "validation" if leaked[0].split == "validation" else "test"
+            raise InputError(f"The identity of {leaked[0].name} is in both the training and the {side} images.")
+        owners: dict[str, Record] = {}
+        for record in (record for record in records if record.digest):
+            if (first := owners.setdefault(record.digest, record)).identity != record.identity:
+                raise InputError(f"{first.name} and {record.name} are the same photo, of two people. Remove one.")
         train_pairs, test_pairs = (
             self._pairs(records, split, pair_lists.get(split), key, maps) for split in ("train", "gallery")
         )

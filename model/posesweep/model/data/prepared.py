@@ -149,13 +149,6 @@ def check_destination(out: Path, size: tuple[int, int]) -> None:
         raise InputError("--size: give a height and a width between 16 and 2048.")
 
 
-def refuse_shared_photos(records: Sequence[Record]) -> None:
-    owners: dict[str, Record] = {}
-    for record in (record for record in records if record.digest):
-        if (first := owners.setdefault(record.digest, record)).identity != record.identity:
-            raise InputError(f"{first.name} and {record.name} are the same photo, of two people. Remove one.")
-
-
 def write_prepared(
     out: Path,
     records: Sequence[Record],

@@ -77,8 +77,8 @@ def refuse_seen(document: Mapping[str, Any], checkpoint: object, data: PreparedD
     scoring = set(map(person_or_image, data.qualified_names(np.unique(pairs))))
     if seen := [name for name in document.get("training_images") or () if person_or_image(name) in scoring]:
         raise InputError(
-            f"{checkpoint} was trained on {len(seen)} images of the people who would score it, such as {min(seen)}. "
-            "Give the data that it was trained from, split as it was then."
+            f"{checkpoint} was trained on {len(seen)} of the images that would score it, or of their people, "
+            f"such as {min(seen)}. Give the data that it was trained from, split as it was then."
         )
 
 

@@ -36,7 +36,7 @@ def bench_search(overrides: Overrides, workspace: Workspace) -> dict[str, Any]:
     """`ratio` is the lowest over tables, surrogates and workers, against OptunaSearch with ASHA."""
     from threadpoolctl import threadpool_limits
 
-    from posesweep.experiments.benchmarks.search.replay import Replay
+    from posesweep.experiments.benchmarks.search.replay import BUDGET, Replay
     from posesweep.experiments.benchmarks.search.surrogate import Surrogate
 
     settings, found = validated(Settings, parse_overrides(overrides)), {}
@@ -54,7 +54,7 @@ def bench_search(overrides: Overrides, workspace: Workspace) -> dict[str, Any]:
     stock = min((one["baselines"]["optuna_asha"] for one in compared), key=lambda one: one["ratio"])
     return {
         "ratio": stock["ratio"],
-        "ours": {"trainings": stock["ratio"] and stock["trainings"] / stock["ratio"], "value": stock["value"]},
+        "ours": {"trainings": stock["ratio"] and BUDGET / stock["ratio"], "value": stock["value"]},
         "baseline": {key: stock[key] for key in ("trainings", "value")},
         "hardware": describe_hardware(),
         "settings": settings.model_dump(exclude={"data"}),

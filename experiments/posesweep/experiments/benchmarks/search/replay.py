@@ -47,7 +47,7 @@ class Replay:
             stock_search(surrogate.search, surrogate.courses(seed), self._workers, reports, BUDGET, seed, grace_period)
             for seed in self._seeds
         )
-        return np.array([(BUDGET, surrogate.curve(params)[-1]) for params in chosen]).T
+        return np.array([(spent, surrogate.curve(params)[-1]) for spent, params in chosen]).T
 
     def comparison(self) -> dict[str, Any]:
         baselines = {
@@ -90,7 +90,10 @@ def trainings_to_reach(spent: np.ndarray, values: np.ndarray, goal: float) -> fl
 
 
 def _saving(ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
-    """Their budget over ours for the same quality, with a 95% interval from resampling the seeds. 0: never reached."""
+    """Their budget, without what they overran it by, over ours for the same quality; 0 if we never reach it.
+
+    The 95% interval resamples the seeds.
+    """
 
     def ratio(seeds: np.ndarray) -> float:
         spent, values = ours[..., seeds].mean(axis=2).T

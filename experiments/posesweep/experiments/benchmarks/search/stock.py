@@ -28,10 +28,11 @@ def stock_search(
     trainings: float,
     seed: int,
     grace_period: int = 1,
-) -> Mapping[str, Any]:
-    """The values of the best complete trial. It searches our variables, so that its simplex is as even as ours.
+) -> tuple[float, Mapping[str, Any]]:
+    """The trainings spent, and the values of the best complete trial.
 
-    Trials that are under way when the budget ends may finish, free of charge.
+    It searches our variables, so that its simplex is as even as ours. Trials that are under way when the
+    budget ends may finish.
     """
 
     def space(trial: Any) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def stock_search(
     trials: list[_Trial] = []
     turns: list[tuple[int, int]] = []
     now = spent = 0
-    while turns or not spent:
+    while turns or spent < trainings * reports:
         while len(turns) < workers and spent < trainings * reports:
             params = (searcher.suggest(name := str(len(trials))) or {})["point"]
             heapq.heappush(turns, (now + 1, len(trials)))
@@ -59,4 +60,5 @@ def stock_search(
             scheduler.on_trial_complete(None, trial, result)
         else:
             heapq.heappush(turns, (now + 1, number))
-    return min(trials, key=lambda trial: (-trial.reports, trial.course.values[max(0, trial.reports - 1)])).params
+    best = min(trials, key=lambda trial: (-trial.reports, trial.course.values[trial.reports - 1]))
+    return spent / reports, best.params
