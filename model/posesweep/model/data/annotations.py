@@ -29,12 +29,12 @@ def read_joints(path: Path, key_of: Callable[[str], str] = bare_name) -> dict[st
     lines: dict[str, int] = {}
     for line, (name, *lists) in read_rows(path, ("name", "keypoints_x", "keypoints_y")):
         try:
-            joints = np.array([text.strip("[]() ").split(",") for text in lists], dtype=np.float32).T
+            joints = np.array([text.strip("[]() ").split(",") for text in lists], dtype=np.float32).T.copy()
             if joints.shape != (JOINT_COUNT, 2) or np.isinf(joints).any():
                 raise ValueError
         except ValueError:
             raise InputError(f"{path}, line {line}: {name} needs two lists of {JOINT_COUNT} numbers.") from None
-        joints[((joints == -1) | np.isnan(joints)).any(axis=1) | (joints == 0).all(axis=1)] = np.nan
+        joints[((joints == -1) | np.isnan(joints)).any(axis=1)] = np.nan
         key = key_of(name)
         if lines.setdefault(key, line) != line:
             raise InputError(f"{path}, line {line}: {name} is on line {lines[key]} already.")

@@ -66,13 +66,18 @@ def files_beside_maps(root: Path, suffixes: tuple[str, ...] | None, maps: Path |
     return [path for path in find_files(root, suffixes) if not (maps and path.is_relative_to(maps))]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
-    path: Path
+    file: str
+    """A Path would take four times the memory, which counts in a large data set."""
     record: Record
     """Its joints are in the prepared frame."""
     box: Callable[[Size], Box]
     """The part that is used of this image, or of its label map, at a given size."""
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
 
 
 @dataclass

@@ -105,7 +105,7 @@ def prepare_cuhk_pedes(
             origin = f"{market.DATASET}/{bare_name(key)}" if key.startswith("market/") else ""
             identity = entry.id + max(0, 1 - lowest)  # 0 means nobody.
             record = Record(key, identity, 1, _SPLITS[entry.split], joints, "\n".join(entry.captions), origin)
-            collection.entries.append(Entry(path, record, whole))
+            collection.entries.append(Entry(str(path), record, whole))
         return collection.write(
             {}, photo_key, lambda maps: matched_to_photos(index_by_name(maps, photo_key), files, images)
         )

@@ -47,7 +47,7 @@ def prepare_deepfashion(
         for name, pose, own in zip(names, poses, frames, strict=True):
             joints = pose if pose is NO_JOINTS else full_height(own, size).joints(pose, size)
             record = Record(name, int(name[2:12]), 1, listed[name][0], joints)  # An identity is item plus outfit.
-            collection.entries.append(Entry(files[name], record, partial(full_height, shape=size)))
+            collection.entries.append(Entry(str(files[name]), record, partial(full_height, shape=size)))
         lists = {split: find_table(annotations, "pairs", side, "fas") for split, side in _SIDES.items()}
         return collection.write(lists, file_key, _by_name)
 

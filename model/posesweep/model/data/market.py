@@ -54,7 +54,7 @@ def prepare_market(
                     [name] * bool(people and identity > 0 and not caption),
                 )
                 record = Record(name, identity, camera, split, poses.get(name, NO_JOINTS), caption)
-                collection.entries.append(Entry(path, record, whole))
+                collection.entries.append(Entry(str(path), record, whole))
         lists = {split: find_table(annotations, "pairs", side, "market") for split, side in _SIDES.items()}
         return collection.write(lists, bare_name, index_by_name)
 

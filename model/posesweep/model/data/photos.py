@@ -41,7 +41,7 @@ def prepare_folder(
             identity = int(hashlib.sha256(name.partition("/")[0].encode()).hexdigest()[:12], 16) + 1
             digest = file_digest(path)[:16]
             record = Record(name, identity, 1, given.get(name, "train"), joints, digest=digest)
-            collection.entries.append(Entry(path, record, partial(_box_in_copy, path, box, own)))
+            collection.entries.append(Entry(str(path), record, partial(_box_in_copy, path, box, own)))
         return collection.write(
             {},
             photo_key,

@@ -21,7 +21,7 @@ from posesweep.model.formats import new_folder, read_document, refuse_existing, 
 MAX_PAIRS = 50_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     """What is known of one image. `split` is train, validation, gallery or query."""
 
@@ -165,26 +165,20 @@ def write_prepared(
     """
     splits = np.array([record.split for record in records])
     arrays = {
-        "joints": np.stack([record.joints for record in records]).astype(np.float32),
+        "joints": np.stack([record.joints for record in records]).astype(np.float32, copy=False),
         "identities": np.array([record.identity for record in records], dtype=np.int64),
-        "pairs_train": train_pairs[(splits[train_pairs] == "train").all(axis=1)],
-        "pairs_validation": train_pairs[(splits[train_pairs] == "validation").all(axis=1)],
+        "pairs_train": train_pairs[(splits == "train")[train_pairs].all(axis=1)],
+        "pairs_validation": train_pairs[(splits == "validation")[train_pairs].all(axis=1)],
         "pairs_test": test_pairs,
     }
-    listing = json.dumps(
-        [
-            {"name": r.name, "camera": r.camera, "split": r.split, "caption": r.caption}
-            | ({"digest": r.digest} if r.digest else {})
-            for r in records
-        ]
-    )
+    listing = f"[{', '.join(map(_listed, records))}]".encode()
     with new_folder(out, "manifest.json") as draft:
-        digest = hashlib.sha256(_write_pixels(draft, pixels, (len(records), *size)) + listing.encode())
-        (draft / "records.json").write_text(listing)
+        digest = hashlib.sha256(_write_pixels(draft, pixels, (len(records), *size)) + listing)
+        (draft / "records.json").write_bytes(listing)
         for name, array in arrays.items():
             np.save(draft / f"{name}.npy", array)
             digest.update(name.encode() + array.tobytes())
-        paired = np.unique(np.concatenate([train_pairs, test_pairs]))
+        paired = np.union1d(np.unique(train_pairs), test_pairs)
         left_out = {**(left_out or {}), **_unpaired(records, paired, left_out or {})}
         manifest = {
             **description,
@@ -204,6 +198,11 @@ def write_prepared(
         (draft / "left-out.json").write_text(json.dumps(left_out, indent=1))
         _write_preview(PreparedData(draft), paired)
     return manifest | {"preview": str(out / "preview.png")}
+
+
+def _listed(record: Record) -> str:
+    entry = {"name": record.name, "camera": record.camera, "split": record.split, "caption": record.caption}
+    return json.dumps(entry | ({"digest": record.digest} if record.digest else {}))
 
 
 def _unpaired(records: Sequence[Record], paired: np.ndarray, listed: Mapping[str, list[str]]) -> dict[str, list[str]]:
