@@ -11,7 +11,7 @@ from commands import ROOT, Shell, documented_commands, mlflow_client
 from posesweep.experiments.spec_files import read_spec
 
 SHORTER = ["trials=3", "steps=20", "log_every=5", "validation.every=10", "validation.pairs=16"]
-SHORTER += ["search.confirm.best=1", "search.confirm.test.pairs=16"]
+SHORTER += ["search.confirm.best=1", "search.confirm.seeds=2", "search.confirm.test.pairs=16"]
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 from typing import Any
 
@@ -23,11 +24,13 @@ from posesweep.platform.storage.node_cache import fetch
 
 logger = logging.getLogger(__name__)
 
-_TIMED_CONFIGS, _TIMED_STEPS = 3, 20
+_TIMED_CONFIGS, _TIMED_STEPS, _MOST_PROCESSES = 6, 20, 4
+_ALL_TEST_PAIRS = 12_000  # As in Market-1501.
 _SIMULATED_TRIALS, _SIMULATED_REPORTS = 200, 50
 _ASSUMED_REPORTS = 9
 _SERVICE_SECONDS = 15  # To start Ray and MLflow, and to write the report.
 _SERVICE_BYTES = 12e6  # An empty MLflow store, and the report in the study and in its run.
+_KEPT = 3
 _LUCK = 0.5  # How far early scores scatter, against the differences between settings.
 
 
@@ -36,17 +39,19 @@ def estimate(inputs: Inputs, stages: list[Stage], points: list[dict[str, Any]]) 
     node: dict[str, float] = {"CPU": os.cpu_count() or 1, "GPU": _gpus() if resources.gpus else 0}
     if resources.gpus and not node["GPU"]:
         return {"basis": "No cost is estimated: the spec asks for a GPU, and this machine has none to time it on."}
-    began, concurrent = time.monotonic(), resources.concurrent or max(1, trials_that_fit([node], resources))
+    fitting = max(1, trials_that_fit([node], resources))
+    began, concurrent = time.monotonic(), resources.concurrent or fitting
     inputs = inputs.measured(fetch)
     preparation = time.monotonic() - began
     logger.info("Timing a few steps.")
     try:
-        pace = _Pace(inputs, stages, points[:_TIMED_CONFIGS])
+        pace = _Pace(inputs, stages, points, min(concurrent, fitting, _MOST_PROCESSES))
     except TimingError as error:
         return {"basis": f"No cost is estimated: {error}."}
     cases = {
         name: _case(stages, pace, concurrent, preparation, name == "worst_case") for name in ("expected", "worst_case")
     }
+    cases["worst_case"] = {key: max(value, cases["expected"][key]) for key, value in cases["worst_case"].items()}
     basis = (
         f"From {pace.step(worst=False):.3g} s a step on this machine. The worst case stops no trial early, and has the "
         "slowest pace that was timed. For a cluster of such devices, give resources.concurrent."
@@ -69,31 +74,36 @@ def _gpus() -> int:
 
 
 class _Pace:
-    """The first timing is of a cold process, and has the reports. The others find caches full, as trials do."""
+    """As many processes run at once as trials will, since they slow each other.
 
-    def __init__(self, inputs: Inputs, stages: list[Stage], points: list[dict[str, Any]]) -> None:
+    A process's first timing is cold, and has the reports. The others find caches full, as most trials do.
+    """
+
+    def __init__(self, inputs: Inputs, stages: list[Stage], points: list[dict[str, Any]], processes: int) -> None:
         spec, search = inputs.spec, stages[0].search
         assert search
         self.resources: Resources = stages[0].resources
         configs, objective = [assign(spec.values, point) for point in points], str(search.objective)
-        self.test_reports, self.caveat = 0.0, ""
-        if spec.is_built_in:
-            validation = spec.values["validation"]
-            configs.insert(0, assign(configs[0], {"validation.every": _TIMED_STEPS // 2}))
-            self.cold, *self.warm = time_task(spec.task, configs, objective, self.resources, _TIMED_STEPS, 600, 1800)
-            self.every: int | None = validation["every"]
-            if stages[-1].name == TEST:  # It also scores the floors, and nothing is cached: about four reports a pair.
-                self.test_reports = 4 * (stages[-1].config["pairs"] or 12_000) / validation["pairs"]
-        else:
-            self.warm = time_task(spec.task, [configs[0], *configs], objective, self.resources, 10**9, 3, 120)
-            self.cold = self.warm.pop(0)
-            self.every = self.cold.first_report
-            if not self.every:
-                self.every = max(1, self.cold.total_steps // _ASSUMED_REPORTS)
-                self.caveat = (
-                    f" No objective was logged in that time; it is taken to come {_ASSUMED_REPORTS} times a trial."
-                )
+        quick = {"validation.every": _TIMED_STEPS // 2} if spec.is_built_in else {}
+        limits = (_TIMED_STEPS, 600, 1800) if spec.is_built_in else (10**9, 3, 120)
+
+        def timed(process: int) -> list[Timing]:
+            own = (configs[process::processes] or configs)[: max(1, _TIMED_CONFIGS // processes)]
+            return time_task(spec.task, [assign(own[0], quick), *own], objective, self.resources, *limits)
+
+        with ThreadPoolExecutor(processes) as threads:
+            timings = list(threads.map(timed, range(processes)))
+        self.cold, self.warm = timings[0][0], [timing for one in timings for timing in one[1:]]
         self.total_steps = round(fmean(timing.total_steps for timing in self.warm))
+        self.every: int = spec.values["validation"]["every"] if spec.is_built_in else self.cold.first_report or 0
+        self.test_reports, self.caveat = 0.0, ""
+        if not self.every:
+            self.every = max(1, self.total_steps // _ASSUMED_REPORTS)
+            self.caveat = (
+                f" No objective was logged in that time; it is taken to come {_ASSUMED_REPORTS} times a trial."
+            )
+        if stages[-1].name == TEST:  # It also scores the floors, and nothing is cached: about four reports a pair.
+            self.test_reports = 4 * (stages[-1].config["pairs"] or _ALL_TEST_PAIRS) / spec.values["validation"]["pairs"]
 
     def step(self, worst: bool) -> float:
         steps = [timing.step / self.resources.workers for timing in self.warm]
@@ -105,10 +115,10 @@ class _Pace:
 
     @property
     def reports(self) -> int:
-        return math.ceil(self.total_steps / (self.every or self.total_steps))
+        return -(-self.total_steps // self.every)
 
     def course(self, params: Mapping[str, Any], worst: bool) -> Course:
-        every = (self.every or self.total_steps) * math.ceil(self.reports / _SIMULATED_REPORTS)
+        every = self.every * math.ceil(self.reports / _SIMULATED_REPORTS)
         steps = [*range(every, self.total_steps, every), self.total_steps]
         random = np.random.default_rng(int(digest(params), 16))
         seconds = (self.total_steps * self.step(worst) + self.reports * self.cold.report) / len(steps)
@@ -141,14 +151,16 @@ def _case(stages: list[Stage], pace: _Pace, concurrent: int, preparation: float,
     caps = {"device": search.max_device_hours or math.inf, "wall": search.max_hours or math.inf}
     within = min(1, *(caps[kind] / hours[kind] for kind in hours))
     steps = (run.steps + more * sum(trial.step for trial in run.trials)) * (within if more else 1)
-    checkpoints = 2 * run.most_unfinished * (1 + more * (run.most_unfinished > concurrent)) + len(run.confirmations) / 3
+    checkpoints = 2 * run.most_unfinished * (1 + more * (run.most_unfinished > concurrent))
     images = 2 * pace.cold.image_bytes * pace.reports * steps / pace.total_steps  # In the study, and in MLflow.
-    memory = pace.largest("memory_bytes")
+    during = checkpoints * pace.largest("checkpoint_bytes") + images / 2
+    # A finished run's checkpoint has no optimizers, which are two thirds of the others.
+    after = (_KEPT + len(run.confirmations)) * pace.largest("checkpoint_bytes") / 3 + images + _SERVICE_BYTES
     return {
         "steps": round(steps),
         "device_hours": hours["device"] * within,
         "wall_hours": hours["wall"] * within,
-        "memory_gb": (memory if worst else pace.cold.memory_bytes) * stage.resources.workers / 1e9,
+        "memory_gb": pace.largest("memory_bytes") * stage.resources.workers / 1e9,
         "gpu_memory_gb": pace.largest("gpu_bytes") / 1e9,
-        "disk_gb": (checkpoints * pace.largest("checkpoint_bytes") + images + _SERVICE_BYTES) / 1e9,
+        "disk_gb": max(during, after) / 1e9,
     }

@@ -104,7 +104,7 @@ def _time(request: Mapping[str, Any], config: dict[str, Any], folder: Path, bega
     steps = list(moments)
     spans = {step: (moments[step] - moments[before]) / (step - before) for before, step in pairwise(steps)}
     plain = [span for step, span in spans.items() if step not in reports] or list(spans.values())
-    step = statistics.median(plain[_WARM_UP:] or plain)
+    step = statistics.fmean(plain[_WARM_UP:] or plain)
     report = max(0, spans.get(reports[-1], step) - step) if reports else 0
     cuda = sys.modules["torch"].cuda if request["gpu"] else None
     return Timing(
@@ -125,6 +125,8 @@ def _size(folder: Path) -> int:
 
 
 if __name__ == "__main__":
+    from posesweep.platform.execution import ray_tune  # noqa: F401  A worker's imports cost time and memory too.
+
     asked = json.load(sys.stdin)
     sys.path += [entry for entry in asked["path"] if entry not in sys.path]
     timings = [

@@ -154,6 +154,10 @@ class TrialRecord:
     promotions: int = 0
 
     @property
+    def name(self) -> str:
+        return f"Run {self.label}" if self.label else f"Trial {self.number}"
+
+    @property
     def progress(self) -> float:
         return 1 if self.state == "COMPLETE" else self.step / self.total_steps if self.total_steps else 0
 

@@ -30,4 +30,4 @@ search:
   prior: {loss.weights: {l1: 10, adversarial: 5, perceptual: 5, style: 100}, generator.kernels: [7, 5, 3, 3]}
   prior_name: the paper's setting
   pruner: {name: halving, warmup_steps: 750}
-  confirm: {best: 2, seeds: 2, test: {pairs: 1000}}
+  confirm: {best: 2, seeds: 3, test: {pairs: 1000}}

@@ -31,4 +31,4 @@ search:
   prior: {loss.weights: {l1: 20, adversarial: 1, perceptual: 30, style: 0}}
   prior_name: the preset's weights
   pruner: {name: halving, warmup_steps: 500}
-  confirm: {best: 2, seeds: 2, test: {pairs: 1000}}
+  confirm: {best: 2, seeds: 3, test: {pairs: 1000}}

@@ -29,4 +29,4 @@ search:
   prior: {loss.l1: 0.5, loss.similarity: 30}
   prior_name: the paper's weights
   other_objectives: {val/colour_edit_alone: maximize}  # The distance would not mind a model that ignores the text.
-  confirm: {best: 2, seeds: 2, test: {pairs: 500}}
+  confirm: {best: 2, seeds: 3, test: {pairs: 500}}

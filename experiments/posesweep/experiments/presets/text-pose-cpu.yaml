@@ -22,4 +22,4 @@ search:
     loss.adversarial: {type: float, low: 0.03, high: 30, log: true}
   prior: {loss.adversarial: 1}
   prior_name: the paper's weights
-  confirm: {best: 2, seeds: 2}
+  confirm: {best: 2, seeds: 3}

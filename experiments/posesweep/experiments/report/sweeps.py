@@ -211,7 +211,7 @@ class _Sweep:
         ends = {label: dict([max(curve.items())]) for label, curve in pruned.items()}
         crosses = {"mode": "markers", "marker": {"symbol": "x-thin-open", "size": 7, "color": "#566173"}}
         traces = [
-            figures.lines("unfinished", of(lambda trial: trial.state != "COMPLETE"), GREY, 0.8),
+            figures.lines("stopped early", of(lambda trial: trial.state != "COMPLETE"), GREY, 0.8),
             figures.lines("pruned here", ends, GREY, 1) | crosses,
             figures.lines("complete", of(lambda trial: trial.state == "COMPLETE"), BLUE, 1.2),
             figures.lines("winner", of(lambda trial: trial.number == self.winner), ORANGE, 3),
@@ -226,8 +226,9 @@ class _Sweep:
             return None
         rungs = sorted({int(rung[0]) for trial in self.trials.values() for rung in trial.rungs})[:_COMPARED_STEPS]
         early = sorted({*rungs, *steps[: -1 : -(-len(steps) // _COMPARED_STEPS)]})
-        pairs = [*((step, steps[-1]) for step in early), *pairwise(rungs)]
+        pairs = [*((step, steps[-1]) for step in early), *pairwise(sorted({steps[0], *rungs}))]
         found = [(*pair, *analysis.agreement(curves, *pair)) for pair in pairs]
+        found = [row for row in found if row[3] is not None or row[0] in rungs] or found
         rows = ([f"{a:,}", f"{b:,}", count, "too few" if rho is None else f"{rho:.2f}"] for a, b, count, rho in found)
         first = (rungs or steps)[0]
         both = [one for one in self.scored if one.complete and first in self.curves.get(one.number, ())]

@@ -114,8 +114,7 @@ class Dispatcher:
         record = self.ledger.claim(self._code_version)
         self._attempts[ticket] = _Attempt(record.key, frozenset(self.nodes), time.monotonic())
         self._track(record)
-        which = f"{record.number} ({record.label})" if record.label else record.number
-        logger.info("Trial %s %s.", which, "continues" if record.step else "starts")
+        logger.info("%s %s.", record.name, "continues" if record.step else "starts")
         return Assignment(
             ticket=ticket,
             task=self.stage.task,
@@ -133,7 +132,7 @@ class Dispatcher:
         for line in progress.output.splitlines():
             logger.debug("[trial %d] %s", record.number, line)
         for warning in progress.warnings:
-            logger.warning("Trial %d: %s", record.number, warning)
+            logger.warning("%s: %s", record.name, warning)
         if progress.checkpoint and progress.checkpoint > (
             self._plan.located(record).checkpoint or ""
         ):  # It gets further each time.
@@ -168,7 +167,7 @@ class Dispatcher:
     def _storage_failed(self, record: TrialRecord, reason: str | None) -> float:
         """Returns the worker's rest, which grows with the fault and lets other nodes take the trial meanwhile."""
         lasted = time.monotonic() - self._storage_faults.setdefault(record.key, time.monotonic())
-        logger.warning("Trial %d: %s. Its previous checkpoint will be used.", record.number, reason)
+        logger.warning("%s: %s. Its previous checkpoint will be used.", record.name, reason)
         if lasted >= self._plan.storage.retry_seconds:
             self.halt = f"Storage keeps failing. {reason}"
         self._track(self.ledger.pause(record))
@@ -185,7 +184,7 @@ class Dispatcher:
         elif outcome.kind == "stopped" and verdict == "prune":
             self._finish(record, "PRUNED")
         elif outcome.kind == "stopped":
-            logger.info("Trial %d paused at step %d.", record.number, record.step)
+            logger.info("%s paused at step %d.", record.name, record.step)
             self._track(self.ledger.pause(record))
         elif self.stage.search and (
             missing := [name for name in self.stage.search.signs if name not in record.metrics]
@@ -207,7 +206,7 @@ class Dispatcher:
             reason = f"Its process died {len(deaths)} times with no new checkpoint: a crash, or too little memory."
             self._finish(record, "FAILED", reason)
         else:
-            logger.warning("Trial %d lost its worker, and will continue from its last checkpoint.", record.number)
+            logger.warning("%s lost its worker, and will continue from its last checkpoint.", record.name)
             self._track(self.ledger.pause(record))
 
     def _finish(self, record: TrialRecord, state: State, reason: str | None = None) -> None:
@@ -217,9 +216,9 @@ class Dispatcher:
         self._retain(record)
         if state != "FAILED":
             score = "" if value is None else f": {self._objective} = {value:.4g}"
-            logger.info("Trial %d %s at step %d%s.", record.number, state.lower(), record.step, score)
+            logger.info("%s %s at step %d%s.", record.name, state.lower(), record.step, score)
             return
-        logger.warning("Trial %d failed: %s", record.number, reason)
+        logger.warning("%s failed: %s", record.name, reason)
         self._failures += 1
         if self.stage.search and self._failures >= self.stage.search.max_failures:
             self.halt = f"{self._failures} trials failed, which is search.max_failures. The last: {reason}"
