@@ -15,8 +15,8 @@ from PIL import Image
 
 from posesweep.model.data import archives, prepared
 from posesweep.model.data.annotations import check_frame, read_joints, read_rows
-from posesweep.model.data.files import find_files
-from posesweep.model.data.pictures import open_rgb
+from posesweep.model.data.files import open_rgb
+from posesweep.model.data.finding import find_files
 from posesweep.model.data.pose_files import Pose, parse_pose, pose_in_picture
 from posesweep.model.errors import InputError
 from posesweep.model.generation.trained import TrainedGenerator

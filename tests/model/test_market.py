@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from posesweep.model.data.annotations import read_joints, read_pairs
+from posesweep.model.data.files import read_rgb
 from posesweep.model.data.market import prepare_market
 from posesweep.model.data.parsing import Part, read_parts
-from posesweep.model.data.pictures import read_rgb
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 

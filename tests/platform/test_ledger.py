@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import optuna
 import pytest
@@ -117,3 +118,13 @@ def test_unknown_names_and_newer_formats_are_refused(workspace):
         ledger.set_attribute("plan", {"format_version": 3})
     with pytest.raises(UsageError, match="format version 3"):
         read_status(workspace, "study")
+
+
+def test_moving_a_plan_moves_its_paths_and_keeps_the_names_of_finished_work():
+    stage = Stage(name="list", task="a:b", config={"init_from": "/old/runs/a", "other": "/older/x"}, items=[{}])
+    plan = Plan(name="study", uid="u", kind="train", stages=[stage], storage=StorageConfig(url="/old/studies"))
+    moved = plan.moved(Path("/old"), Path("/new")).moved(Path("/new"), Path("/newer"))
+    assert (
+        moved.location == "/newer/studies/study" and moved.stages[0].keyed_items().keys() == stage.keyed_items().keys()
+    )
+    assert moved.stages[0].trial_config({}) == {"init_from": "/newer/runs/a", "other": "/older/x"}

@@ -27,11 +27,9 @@ def test_data_and_checkpoints_give_what_they_gave(old, tmp_path):
     expected, data = json.loads((STORED / "expected.json").read_text()), old / "data" / "tiny"
     assert PreparedData(data).fingerprint == expected["fingerprint"]
     for run in ("local", "old"):
-        scores = api.evaluate(run, {"data": str(data), "metrics": "ssim", "floors": False}, workspace=old)
+        scores = api.evaluate(run, {"metrics": "ssim", "floors": False}, workspace=old)
         assert scores["metrics"]["ssim"] == pytest.approx(expected["ssim"][run], abs=1e-4)
-    picture = Image.open(
-        api.generate("old", tmp_path / "out", pairs="test", limit=1, data=data, workspace=old)["paths"][0]
-    )
+    picture = Image.open(api.generate("old", tmp_path / "out", pairs="test", limit=1, workspace=old)["paths"][0])
     assert abs(np.asarray(picture, int) - np.asarray(Image.open(STORED / "generated.png"))).max() <= 1
 
 

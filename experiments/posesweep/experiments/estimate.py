@@ -89,7 +89,7 @@ class _Pace:
 
         def timed(process: int) -> list[Timing]:
             own = (configs[process::processes] or configs)[: max(1, _TIMED_CONFIGS // processes)]
-            return time_task(spec.task, [assign(own[0], quick), *own], objective, self.resources, *limits)
+            return time_task(spec.task, [assign(own[0], quick), *own], objective, self.resources, *limits, process)
 
         with ThreadPoolExecutor(processes) as threads:
             timings = list(threads.map(timed, range(processes)))

@@ -14,9 +14,9 @@ from posesweep.experiments.runs import prepared_data
 from posesweep.model.config import Config
 from posesweep.model.data.annotations import check_frame, read_joints, read_pairs
 from posesweep.model.data.estimates import BATCH, in_batches
-from posesweep.model.data.files import find_files, index_by_name
+from posesweep.model.data.files import picture_size
+from posesweep.model.data.finding import find_files, index_by_name
 from posesweep.model.data.names import fashion_name, folder_key, images_in, key_among
-from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.pose_files import Pose
 from posesweep.model.data.prepared import People, PreparedData
 from posesweep.model.data.skeleton import rescale

@@ -31,5 +31,5 @@ def load_model(
         height, width = document["data"]["size"]
         reader = PhotoReader((height, width), "skeleton", device, models["keypoint_model"])  # It uses no parsing.
         return TextEditor(reader, load_painter(checkpoint, device), poser, document)
-    generator = PhotoGenerator.of(load_trained(checkpoint, workspace, trust_code), **models)
+    generator = PhotoGenerator(load_trained(checkpoint, workspace, trust_code), **models)
     return TextEditor(generator.reader, generator.trained, poser, document) if poser else generator

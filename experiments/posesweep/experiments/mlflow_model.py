@@ -10,7 +10,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 from PIL.Image import Image
 
-from posesweep.model.data.pictures import open_image
+from posesweep.model.data.files import open_image
 from posesweep.model.data.pose_files import parse_pose
 from posesweep.model.errors import InputError
 from posesweep.model.generation.photos import Person, PhotoGenerator
@@ -27,7 +27,7 @@ class PoseTransferModel(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         options = dict(context.model_config)
         trained = TrainedGenerator(Path(context.artifacts["checkpoint"]), best_device(), options.pop("trust_code"))
-        self.generator = PhotoGenerator.of(trained, **options)
+        self.generator = PhotoGenerator(trained, **options)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Rows of `source` and `target` (image files' bytes) and their `_joints` (JSON text), to PNG files' bytes."""

@@ -21,7 +21,7 @@ _FOR_PHOTOS = ("scipy", "torchvision", "transformers")
 def export_model(generator: PhotoGenerator, out: Path) -> None:
     trained = generator.trained
     needs = [*_NEEDS, *(_FOR_PHOTOS if find_spec("transformers") else ())]
-    options = {key: getattr(generator.reader, key) for key in ("keypoint_model", "parsing_model", "parsing_scheme")}
+    options = {key: getattr(generator, key) for key in ("keypoint_model", "parsing_model", "parsing_scheme")}
     with (
         environment(QUIET),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # MLflow's advice on type hints and examples.

@@ -45,8 +45,13 @@ def prepared_data(given: str | Path | None, checkpoint: Mapping[str, Any], works
     if given:
         return PreparedData(demo_data(workspace) if given == DEMO_DATA else fetched(str(given)))
     location = str(checkpoint["config"].get("data", ""))
-    if not (_is_own_url(location, workspace) or (location and Path(location, "manifest.json").exists())):
-        raise UsageError(f"The run's data is not here{location and f' ({location})'}. Give data=DIR.")
+    if "://" in location and not _is_own_url(location, workspace):
+        raise UsageError(f"The checkpoint's data is at {location}. To download it, give data={location}.")
+    if "://" not in location:  # The workspace may have moved.
+        places = (Path(location), workspace.root / "data" / Path(location).name) if location else ()
+        if not (found := next((place for place in places if (place / "manifest.json").exists()), None)):
+            raise UsageError(f"The run's data is not here{location and f' ({location})'}. Give data=DIR.")
+        location = str(found)
     data = PreparedData(fetched(location))
     if data.fingerprint != checkpoint["data"].get("fingerprint"):
         raise UsageError(f"{location} has changed since the run. To use it all the same, give data={location}.")
@@ -55,8 +60,6 @@ def prepared_data(given: str | Path | None, checkpoint: Mapping[str, Any], works
 
 def _is_own_url(location: str, workspace: Workspace) -> bool:
     """A stranger's checkpoint must not choose what is downloaded."""
-    if "://" not in location:
-        return False
     from posesweep.platform.status import read_statuses
 
     return any(

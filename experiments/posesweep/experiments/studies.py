@@ -59,7 +59,11 @@ def launch(
 
         def planned() -> Plan:
             plan = stored or _first_plan(new_plan(inputs.name, kind, study, workspace, origin), inputs, workspace)
-            changes = {"resources": study.resources, "locations": inputs.locations, "search": study.search}
+            changes = {
+                "resources": study.resources,
+                "locations": plan.stages[0].locations | inputs.locations,
+                "search": study.search,
+            }
             stage = plan.stages[0].model_copy(update=changes | {"trials": study.trials if study.search else 0})
             stages = sweep_stages(stage, inputs.spec, plan.stages) if study.search else [stage]
             plan = plan.model_copy(update={"stages": stages})

@@ -30,7 +30,7 @@ def sweep_stages(search: Stage, spec: Spec | None, earlier_stages: list[Stage]) 
 def _test_stage(search: Stage, spec: Spec | None) -> list[Stage]:
     if not (spec and spec.is_built_in):
         return []
-    from posesweep.experiments.built_in import adapter, test_settings
+    from posesweep.experiments.built_in import LOCATION_KEYS, adapter, test_settings
     from posesweep.model.data.prepared import PreparedData
 
     if not (settings := test_settings(spec)):
@@ -45,7 +45,7 @@ def _test_stage(search: Stage, spec: Spec | None) -> list[Stage]:
         config=settings.model_dump(mode="json", exclude={"weights"}) | trust,
         resources=search.resources.model_copy(update={"workers": 1}),
         data_fingerprint=search.data_fingerprint,
-        locations=search.locations,
+        locations={key: search.locations[key] for key in LOCATION_KEYS},
         may_fail=True,
     )
     return [stage]

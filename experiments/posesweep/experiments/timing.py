@@ -49,19 +49,26 @@ def time_task(
     steps: int,
     seconds: float,
     limit: float,
+    slot: int,
 ) -> list[Timing]:
-    """Each config runs for `steps` or `seconds`, whichever ends first. After `limit` seconds the process is ended."""
+    """Each config runs for `steps` or `seconds`, whichever ends first. After `limit` seconds the process is ended.
+
+    The process gets the GPU that the trial with the number `slot`, of those that run at once, would get.
+    """
     with tempfile.TemporaryDirectory() as folder:
         request: dict[str, Any] = {"task": task, "configs": configs, "objective": objective, "gpu": resources.gpus > 0}
         request |= {"steps": steps, "seconds": seconds, "folder": folder, "path": sys.path, "began": time.time()}
-        threads = {
+        environment = {
             "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, int(resources.cpus)))
         }  # As Ray does.
+        if resources.gpus:
+            gpu, visible = slot // int(1 / resources.gpus), os.environ.get("CUDA_VISIBLE_DEVICES")
+            environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", __name__],
                 input=json.dumps(request),
-                env=os.environ | threads,
+                env=os.environ | environment,
                 capture_output=True,
                 text=True,
                 timeout=limit,

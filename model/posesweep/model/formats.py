@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from posesweep.model.data.files import read_text
+from posesweep.model.data.finding import read_text
 from posesweep.model.errors import InputError
 
 FORMAT_VERSION = 1

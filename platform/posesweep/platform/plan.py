@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from posesweep.platform.config import Name, Resources, Settings, StorageConfig
@@ -102,6 +103,28 @@ class Plan(Settings):
     def marker(self) -> str:
         """A file that the driver writes. A node that cannot see it does not share the storage."""
         return f"{self.location}/study-{self.uid[:8]}"
+
+    def moved(self, old: Path, new: Path) -> "Plan":
+        """With its paths below `old` now below `new`. Configs and items stay, for their hashes name finished work."""
+
+        def here(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: here(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return list(map(here, value))
+            return (
+                f"{new}{value.removeprefix(str(old))}"
+                if isinstance(value, str) and value.startswith(f"{old}/")
+                else value
+            )
+
+        def located(stage: Stage) -> Stage:
+            paths = {key: here(value) for key, value in stage.config.items() if here(value) != value}
+            return stage.model_copy(update={"locations": paths | here(stage.locations)})
+
+        storage = self.storage.model_copy(update={"url": here(self.storage.url)})
+        changes = {key: here(getattr(self, key)) for key in ("code", "spec", "notes")}
+        return self.model_copy(update=changes | {"storage": storage, "stages": list(map(located, self.stages))})
 
     def located(self, record: "TrialRecord") -> "TrialRecord":
         """With its checkpoint where the study lies now."""

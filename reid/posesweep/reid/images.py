@@ -8,8 +8,8 @@ from pydantic import model_validator
 
 from posesweep.model.config import Config, Location
 from posesweep.model.context import RunContext
-from posesweep.model.data.files import IMAGE_SUFFIXES, find_files, index_by_name
-from posesweep.model.data.pictures import read_rgb
+from posesweep.model.data.files import read_rgb
+from posesweep.model.data.finding import IMAGE_SUFFIXES, find_files, index_by_name
 from posesweep.model.data.prepared import PreparedData, person_or_image
 from posesweep.model.errors import InputError
 from posesweep.model.formats import write_document

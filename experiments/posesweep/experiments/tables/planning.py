@@ -9,7 +9,7 @@ from posesweep.experiments.tables import inputs
 from posesweep.experiments.tables.reports import write_reports
 from posesweep.experiments.tables.spec import Row, TableSpec
 from posesweep.model.context import Fetch
-from posesweep.model.data.pictures import picture_size
+from posesweep.model.data.files import picture_size
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.generation.trained import generator_settings
 from posesweep.model.metrics.evaluation import EvaluationConfig, folder_files, references_of, refuse_seen, scored_pairs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posesweep.model.data.files import bare_name, find_files, read_text
+from posesweep.model.data.finding import bare_name, find_files, read_text
 from posesweep.model.data.skeleton import JOINT_COUNT, outside
 from posesweep.model.errors import InputError
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, read_joints, read_rows
-from posesweep.model.data.files import bare_name, read_text
+from posesweep.model.data.files import picture_size, read_rgb
+from posesweep.model.data.finding import bare_name, read_text
 from posesweep.model.data.framing import Size
 from posesweep.model.data.parsing import layout_from_skeleton
-from posesweep.model.data.pictures import picture_size, read_rgb
 from posesweep.model.data.prepared import (
     Record,
     check_destination,

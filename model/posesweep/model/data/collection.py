@@ -13,10 +13,10 @@ import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, read_pairs
 from posesweep.model.data.estimates import BATCH, Estimates, in_batches
-from posesweep.model.data.files import find_files
+from posesweep.model.data.files import open_rgb, picture_size
+from posesweep.model.data.finding import find_files
 from posesweep.model.data.framing import Box, Size, same_shape
 from posesweep.model.data.parsing import SCHEMES, check_scheme, layout_from_skeleton, read_parts
-from posesweep.model.data.pictures import open_rgb, picture_size
 from posesweep.model.data.prepared import (
     Record,
     check_destination,

@@ -10,10 +10,17 @@ from posesweep.model.data import market
 from posesweep.model.data.annotations import NO_JOINTS
 from posesweep.model.data.archives import unpacked
 from posesweep.model.data.collection import Collection, Entry, Options, files_beside_maps
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name, read_text, without_repeats
+from posesweep.model.data.files import picture_size
+from posesweep.model.data.finding import (
+    IMAGE_SUFFIXES,
+    bare_name,
+    find_files,
+    index_by_name,
+    read_text,
+    without_repeats,
+)
 from posesweep.model.data.framing import whole
 from posesweep.model.data.photo_joints import matched_to_photos, photo_key, photo_poses
-from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.prepared import Record
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError

@@ -10,10 +10,10 @@ import numpy as np
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, find_table, read_joints
 from posesweep.model.data.archives import unpacked
 from posesweep.model.data.collection import Collection, Entry, Options, files_beside_maps
-from posesweep.model.data.files import IMAGE_SUFFIXES
+from posesweep.model.data.files import has_one_channel, picture_size
+from posesweep.model.data.finding import IMAGE_SUFFIXES
 from posesweep.model.data.framing import Size, full_height, same_shape
 from posesweep.model.data.names import fashion_name, file_key
-from posesweep.model.data.pictures import has_one_channel, picture_size
 from posesweep.model.data.prepared import Record
 from posesweep.model.errors import InputError
 

@@ -1,69 +1,63 @@
-"""Finding users' files, and reading those that are text."""
+"""Decoding users' image files. MLflow models that users have exported import `open_image` from here."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
 
 from posesweep.model.errors import InputError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".jfif", ".tif", ".tiff", ".avif")
-MAX_TEXT_BYTES = 1024 * 2**20
+MAX_PIXELS = 120_000_000
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "GIF")  # Pillow has others, some of which start programs.
 
 
-def without_suffixes(name: str) -> str:
-    """Market has `.jpg.jpg`."""
-    while name.lower().endswith((*IMAGE_SUFFIXES, ".npy")):
-        name = name.rpartition(".")[0]
-    return name
-
-
-def bare_name(name: str) -> str:
-    """The key that joins an image with its rows and maps: no folder, case or suffix."""
-    return without_suffixes(name.strip().replace("\\", "/").rpartition("/")[2].lower())
-
-
-def find_files(folder: Path, suffixes: Collection[str] | None, _above: tuple[Path, ...] = ()) -> list[Path]:
-    """Files below `folder`, without the hidden ones that archivers and file managers leave."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder." if folder.exists() else f"{folder} does not exist.")
-    if (real := folder.resolve()) in _above:
-        raise InputError(f"{folder} is a link to a folder that holds it. Remove the link.")
-    found: list[Path] = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")) or path.name.lower() in ("thumbs.db", "desktop.ini"):
-            continue
-        if path.is_file() if suffixes is None else path.suffix.lower() in suffixes:
-            found.append(path)
-        elif path.is_dir():
-            found += find_files(path, suffixes, (*_above, real))
-    return found
-
-
-def index_by_name(
-    paths: Iterable[Path], key: Callable[[Path], str] = lambda path: bare_name(path.name)
-) -> dict[str, Path]:
-    index: dict[str, Path] = {}
-    for path in paths:
-        first = index.setdefault(key(path), path)
-        if first != path:
-            raise InputError(f"{first} and {path} have the same name. Rename or remove one.")
-    return index
-
-
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    if path.stat().st_size > limit:
-        raise InputError(f"{path} is larger than {limit >> 20} MB, the limit for such a file.")
+@contextmanager
+def _opened(file: Path | IO[bytes]) -> Iterator[Image.Image]:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it is {image.width} by {image.height}, and the limit is {MAX_PIXELS:,} pixels")
+            yield image
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{file} is not a readable image: {error}") from error
 
 
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """An `object_pairs_hook`: by itself, `json` keeps the last of two equal keys."""
-    if len(content := dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} stands twice in one object"
-        )
-    return content
+def open_image(file: Path | IO[bytes]) -> Image.Image:
+    with _opened(file) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return image
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """Height and width as shown, from the header alone."""
+    with _opened(path) as image:
+        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return image.size if turned else image.size[::-1]
+
+
+def has_one_channel(path: Path) -> bool:
+    with _opened(path) as image:
+        return len(image.getbands()) == 1
+
+
+def as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # What lies under a cut-out's transparent pixels is arbitrary.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def open_rgb(path: Path) -> Image.Image:
+    if (image := open_image(path)).mode in ("I", "F"):
+        raise InputError(f"{path} has 32-bit values, whose range is not known. Save it with 8 or 16 bits.")
+    return as_rgb(image)
+
+
+def read_rgb(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
+    """An image as uint8 (height, width, 3)."""
+    image = open_rgb(path)
+    return np.asarray(image.resize(size[::-1], Image.Resampling.BICUBIC) if size else image)

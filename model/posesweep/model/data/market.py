@@ -10,10 +10,10 @@ import numpy as np
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, find_table, read_joints
 from posesweep.model.data.archives import unpacked
 from posesweep.model.data.collection import Collection, Entry, Options
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name
+from posesweep.model.data.files import picture_size
+from posesweep.model.data.finding import IMAGE_SUFFIXES, bare_name, find_files, index_by_name
 from posesweep.model.data.framing import whole
 from posesweep.model.data.market_captions import compose, read_attributes
-from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.prepared import Record
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container
 from pathlib import Path
 
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files, index_by_name
+from posesweep.model.data.finding import IMAGE_SUFFIXES, bare_name, find_files, index_by_name
 from posesweep.model.errors import InputError
 
 _FASHION = re.compile(r"id_?(\d{8})[/_\\]?(\d{2})_?(\d{1,2})_?(front|side|back|full|additional|flat)")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from posesweep.model.data.pictures import open_image
+from posesweep.model.data.files import open_image
 from posesweep.model.data.skeleton import ARMS, HEAD, LEGS, TORSO, Joint
 from posesweep.model.errors import InputError
 

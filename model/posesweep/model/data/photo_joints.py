@@ -9,7 +9,7 @@ import numpy as np
 
 from posesweep.model.data.annotations import NO_JOINTS, check_frame, read_joints
 from posesweep.model.data.collection import Collection
-from posesweep.model.data.files import find_files, index_by_name
+from posesweep.model.data.finding import find_files, index_by_name
 from posesweep.model.data.framing import Size
 from posesweep.model.data.names import folder_key
 from posesweep.model.data.pose_files import Pose, pose_in_picture, read_pose
@@ -49,10 +49,8 @@ def photo_poses(
         return dict(zip(files, collection.estimated_joints(list(files.values())), strict=True))
     tables = [annotations] if annotations.is_file() else find_files(annotations, (".csv", ".tsv", ".json"))
     documents = index_by_name((path for path in tables if path.suffix.lower() == ".json"), photo_key)
-    if len(tables) != (len(documents) or 1):
-        raise InputError(
-            f"{annotations} must be one joint table, or a folder with a JSON file for each photo; not both."
-        )
+    if not documents and len(tables) != 1:
+        raise InputError(f"{annotations} must be one joint table, or a folder with a JSON file for each photo.")
     given: Mapping[str, Path | np.ndarray] = documents or read_joints(tables[0], photo_key)
     rows, poses, empty = matched_to_photos(given, files, annotations), {}, []
     collection.match_rows(annotations, rows, files, "the photos")

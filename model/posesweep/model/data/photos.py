@@ -8,10 +8,10 @@ from typing import Any
 from posesweep.model.data.annotations import NO_JOINTS
 from posesweep.model.data.archives import unpacked
 from posesweep.model.data.collection import Collection, Entry, Options, files_beside_maps
-from posesweep.model.data.files import IMAGE_SUFFIXES, index_by_name
+from posesweep.model.data.files import picture_size
+from posesweep.model.data.finding import IMAGE_SUFFIXES, index_by_name
 from posesweep.model.data.framing import Box, Size, around_person, full_height, same_shape
 from posesweep.model.data.photo_joints import matched_to_photos, photo_key, photo_poses
-from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.prepared import Record
 from posesweep.model.errors import InputError
 from posesweep.model.formats import file_digest

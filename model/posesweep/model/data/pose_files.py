@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from posesweep.model.data.files import without_repeats
+from posesweep.model.data.finding import without_repeats
 from posesweep.model.data.framing import same_shape
 from posesweep.model.data.skeleton import JOINT_COUNT, MIN_JOINTS, from_coco, outside, rescale
 from posesweep.model.errors import InputError, NoPersonError

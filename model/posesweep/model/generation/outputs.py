@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from posesweep.model.data.batches import to_pixels
-from posesweep.model.data.files import without_suffixes
+from posesweep.model.data.finding import without_suffixes
 from posesweep.model.data.prepared import People
 from posesweep.model.errors import InputError
 from posesweep.model.formats import replacing

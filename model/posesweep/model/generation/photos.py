@@ -12,9 +12,9 @@ import torch
 from PIL import Image, ImageOps
 
 from posesweep.model.data.batches import to_pixels
+from posesweep.model.data.files import as_rgb, open_rgb
 from posesweep.model.data.framing import around_person, same_shape
 from posesweep.model.data.parsing import SCHEMES, LabelMap, check_scheme, layout_from_skeleton, read_parts
-from posesweep.model.data.pictures import as_rgb, open_rgb
 from posesweep.model.data.pose_files import Pose, parse_pose, pose_in_picture, read_pose
 from posesweep.model.data.prepared import People
 from posesweep.model.data.skeleton import MIN_JOINTS
@@ -172,12 +172,14 @@ class PhotoGenerator:
     """`generator(source, target)` is the person of one photo in the pose of another, or of a joint file."""
 
     trained: TrainedGenerator
-    reader: PhotoReader
+    keypoint_model: str | None = None
+    parsing_model: str | None = None
+    parsing_scheme: str | None = None
 
-    @classmethod
-    def of(cls, trained: TrainedGenerator, **models: str | None) -> "PhotoGenerator":
-        """`models` are the last three fields of a `PhotoReader`."""
-        return cls(trained, PhotoReader(trained.frame, trained.parsing, trained.device, **models))
+    @cached_property
+    def reader(self) -> PhotoReader:
+        models = self.keypoint_model, self.parsing_model, self.parsing_scheme
+        return PhotoReader(self.trained.frame, self.trained.parsing, self.trained.device, *models)
 
     def __call__(
         self,

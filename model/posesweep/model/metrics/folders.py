@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from posesweep.model.data.annotations import check_frame, read_joints, read_pairs
-from posesweep.model.data.files import IMAGE_SUFFIXES, bare_name, find_files
+from posesweep.model.data.files import picture_size
+from posesweep.model.data.finding import IMAGE_SUFFIXES, bare_name, find_files
 from posesweep.model.data.framing import Size
 from posesweep.model.data.names import file_key, folder_key, images_in, key_among
-from posesweep.model.data.pictures import picture_size
 from posesweep.model.data.skeleton import rescale
 from posesweep.model.errors import InputError
 from posesweep.model.generation.outputs import pair_name

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from posesweep.model.data.batches import resize, to_images
+from posesweep.model.data.files import read_rgb
 from posesweep.model.data.framing import Size, same_shape
-from posesweep.model.data.pictures import read_rgb
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 from posesweep.model.formats import file_digest

@@ -1,6 +1,5 @@
 """The only record of a study: Optuna's storage. `NAME` holds the plan, and `NAME/STAGE` a stage's trials."""
 
-import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -78,17 +77,14 @@ class StoredLedger(Ledger):
         """A study whose files lie in its workspace follows that when it is moved; a copy leaves the original alone."""
         if (plan := super().plan()) is None:
             return None
-        then, root = Path(str(plan.storage.url)), self._workspace.root
+        then, own = Path(str(plan.storage.url)), self._workspace.study(self.name)
         if (
             then.name != "studies"
-            or then.parent == root
-            or not (self._workspace.study(self.name) / Path(plan.marker).name).exists()
+            or then.resolve() == own.parent.resolve()
+            or not (own / Path(plan.marker).name).exists()
         ):
             return plan
-        old, new = (json.dumps(f"{folder}/", ensure_ascii=False)[:-1] for folder in (then.parent, root))
-        return Plan.model_validate(
-            json.loads(json.dumps(plan.model_dump(mode="json"), ensure_ascii=False).replace(old, new))
-        )
+        return plan.moved(then.parent, self._workspace.root)
 
 
 def _record(trial: FrozenTrial) -> TrialRecord | None:
