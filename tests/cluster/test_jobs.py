@@ -34,7 +34,7 @@ def test_a_sweep_is_submitted_watched_stopped_and_resumed_with_only_address_and_
     assert_toy_sweep_is_whole(result, mlflow, count)
     assert not laptop.workspace.exists()
     assert mlflow.get_run(result["run_id"]).data.tags["note"] == tags["note"]
-    assert [artifact.path for artifact in mlflow.list_artifacts(result["run_id"])] == ["winner.yaml"]
+    assert [artifact.path for artifact in mlflow.list_artifacts(result["run_id"])] == ["report.html", "winner.yaml"]
     kept = {Path(name).parent for name in Stored("s3://posesweep/away").files() if "/checkpoints/" in name}
     assert len(kept) == 3
 

@@ -47,7 +47,7 @@ class Shell:
     def finish(self, process, code=0):
         output = process.communicate(timeout=500)[0]
         self.errors = process.errors.read_text()
-        assert process.returncode == code, self.errors
+        assert process.returncode == code, self.errors + output[:2000]
         assert code != 2 or "Traceback" not in self.errors
         return output
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ from posesweep.model.metrics.image_sets import References, digest_of, image_file
 from posesweep.model.metrics.settings import MASKED, ScoringConfig
 
 _BETWEEN = re.compile(r"(?=(___|_2_))")
+
+_Matched = tuple[list[Path], list[str], References]
+"""The generated files, their targets' keys, and the references."""
 
 
 def generated_files(folder: Path, pairs: Sequence[tuple[str, str]]) -> list[Path]:
@@ -46,51 +50,47 @@ def match_folders(
 ) -> tuple[list[Path], References]:
     """The generated files in order, and what they are scored against."""
     real = images_in(target)
-    keys = list(real)
-    index, pairs = {key: number for number, key in enumerate(keys)}, None
     if pair_list:
-        pairs = read_pairs(pair_list, index, lambda name: key_among(real, name))
-        targets = pairs[:, 1]
+        files, targets, references = _by_pairs(generated, real, pair_list, config)
     else:
-        made = _matched_by_name(generated, target, real)
-        targets = np.arange(len(keys))
-    size = config.size or picture_size(real[keys[targets[0]]])
-    if pairs is None:
-        files = [made[key] for key in keys]
-    else:
-        files = generated_files(generated, [(str(real[keys[source]]), str(real[keys[pose]])) for source, pose in pairs])
-
-    used = np.unique(targets if pairs is None else pairs)
-    images = image_files([real[keys[number]] for number in used], size, config)
-    groups = np.arange(len(keys)) if pairs is None else _linked(pairs, len(keys))
-    thirds, has_third = (
-        (None, None) if pairs is None else third_images(pairs, {n: keys[n] for n in used.tolist()}, groups)
-    )
-    joints = None
+        files, targets, references = _by_name(generated, target, real, config)
     if joint_table and set(MASKED) & set(config.names):
-        joints = _joints(joint_table, real, [keys[number] for number in targets], size)
-    description = {
-        "pair_list": digest_of([keys[number] for number in (targets if pairs is None else pairs.ravel())])[:12],
-        "reference": "targets",
-        "resampled": "images" if pairs is None else "images linked by pairs",
-    }
-    shown = images.taken(np.searchsorted(used, targets))
-    sources = None if pairs is None else images.taken(np.searchsorted(used, pairs[:, 0]))
-    others = None if thirds is None else images.taken(np.searchsorted(used, thirds))
-    return files, References(
-        size, shown, groups[targets], shown, shown, description, sources, joints, others, has_third
-    )
+        references = replace(references, joints=_joints(joint_table, real, targets, references.size))
+    return files, references
 
 
-def _matched_by_name(generated: Path, target: Path, real: dict[str, Path]) -> dict[str, Path]:
-    made = images_in(generated)
+def _by_name(generated: Path, target: Path, real: dict[str, Path], config: ScoringConfig) -> _Matched:
+    made, keys = images_in(generated), list(real)
     for folder, extra, other in ((generated, made.keys() - real, target), (target, real.keys() - made, generated)):
         if extra:
             raise InputError(
                 f"{folder} has {len(extra)} images with no namesake in {other}, such as {min(extra)}. "
                 "For images named SOURCE___TARGET, give --pairs."
             )
-    return made
+    size = config.size or picture_size(real[keys[0]])
+    shown = image_files(list(real.values()), size, config).taken(np.arange(len(keys)))
+    references = References(size, shown, np.arange(len(keys)), shown, shown, _description(keys, "images"))
+    return [made[key] for key in keys], keys, references
+
+
+def _by_pairs(generated: Path, real: dict[str, Path], pair_list: Path, config: ScoringConfig) -> _Matched:
+    keys, paths = list(real), list(real.values())
+    pairs = read_pairs(pair_list, {key: number for number, key in enumerate(keys)}, lambda name: key_among(real, name))
+    size = config.size or picture_size(paths[pairs[0, 1]])
+    files = generated_files(generated, [(str(paths[source]), str(paths[target])) for source, target in pairs])
+    used, groups = np.unique(pairs), _linked(pairs, len(keys))
+    thirds, has_third = third_images(pairs, {number: keys[number] for number in used.tolist()}, groups)
+    images = image_files([paths[number] for number in used], size, config)
+    sources, shown, others = (images.taken(np.searchsorted(used, numbers)) for numbers in (*pairs.T, thirds))
+    description = _description([keys[number] for number in pairs.ravel()], "images linked by pairs")
+    references = References(
+        size, shown, groups[pairs[:, 1]], shown, shown, description, sources, None, others, has_third
+    )
+    return files, [keys[number] for number in pairs[:, 1]], references
+
+
+def _description(keys: list[str], resampled: str) -> dict[str, str]:
+    return {"pair_list": digest_of(keys)[:12], "reference": "targets", "resampled": resampled}
 
 
 def _linked(pairs: np.ndarray, count: int) -> np.ndarray:
