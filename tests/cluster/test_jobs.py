@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from html import unescape
 from pathlib import Path
 
 import psutil
@@ -35,6 +36,8 @@ def test_a_sweep_is_submitted_watched_stopped_and_resumed_with_only_address_and_
     assert not laptop.workspace.exists()
     assert mlflow.get_run(result["run_id"]).data.tags["note"] == tags["note"]
     assert [artifact.path for artifact in mlflow.list_artifacts(result["run_id"])] == ["report.html", "winner.yaml"]
+    page = laptop.json("report", "away")["path"]
+    assert result["verdict"] in unescape(Path(laptop.folder, page).read_text())
     kept = {Path(name).parent for name in Stored("s3://posesweep/away").files() if "/checkpoints/" in name}
     assert len(kept) == 3
 
@@ -128,12 +131,16 @@ def test_an_autoscaling_cluster_is_waited_for_but_not_for_what_it_can_never_add(
     config |= {f"{kind}_commands": [] for kind in ("initialization", "setup", "head_setup", "worker_setup")}
     config |= {"head_start_ray_commands": [], "worker_start_ray_commands": [], "cluster_synced_files": []}
     # Ray's wheel leaves out this provider's file of defaults, so its monitor is pointed at ours.
+    # The node that it adds needs a folder of its own, or it deletes the job's code while the head imports it.
     (stores.folder / "site").mkdir()
     (stores.folder / "site" / "sitecustomize.py").write_text(f"""
 import sys
 if any(word.endswith("v2/monitor.py") for word in sys.orig_argv):
     from ray.autoscaler._private.providers import _DEFAULT_CONFIGS
     _DEFAULT_CONFIGS["fake_multinode"] = lambda: "{stores.folder}/autoscaling.yaml"
+    from functools import partial
+    from ray._private import parameter
+    parameter.RayParams = partial(parameter.RayParams, temp_dir="{stores.folder}/added")
 """)
     (stores.folder / "autoscaling.yaml").write_text(json.dumps(config))
     settings = {
@@ -151,6 +158,7 @@ if any(word.endswith("v2/monitor.py") for word in sys.orig_argv):
         laptop.json("sweep", spec)
         assert "Waiting for the cluster to add nodes" in laptop.errors
         assert [trial["state"] for trial in ended("grow")["trials"]] == ["COMPLETE"] * 2
+        assert list(stores.folder.glob("added/*/runtime_resources/working_dir_files"))
     finally:
         stores.stop_ray()
 

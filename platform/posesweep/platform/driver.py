@@ -149,7 +149,8 @@ class Driver:
                 return list(ray.get(reply, timeout=1))
             except ray.exceptions.GetTimeoutError:
                 continue
-            except ray.exceptions.RayError:
+            except ray.exceptions.RayError as error:
+                logger.warning("Ray says: %s", str(error)[-1500:])
                 break
         raise ServiceError("The Ray cluster was lost.")
 
