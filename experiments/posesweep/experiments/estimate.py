@@ -153,9 +153,10 @@ def _case(stages: list[Stage], pace: _Pace, concurrent: int, preparation: float,
     steps = (run.steps + more * sum(trial.step for trial in run.trials)) * (within if more else 1)
     checkpoints = 2 * run.most_unfinished * (1 + more * (run.most_unfinished > concurrent))
     images = 2 * pace.cold.image_bytes * pace.reports * steps / pace.total_steps  # In the study, and in MLflow.
-    during = checkpoints * pace.largest("checkpoint_bytes") + images / 2
+    size = (max if worst else fmean)(timing.checkpoint_bytes for timing in pace.warm)
+    during = checkpoints * size + images / 2
     # A finished run's checkpoint has no optimizers, which are two thirds of the others.
-    after = (_KEPT + len(run.confirmations)) * pace.largest("checkpoint_bytes") / 3 + images + _SERVICE_BYTES
+    after = (_KEPT + len(run.confirmations)) * size / 3 + images + _SERVICE_BYTES
     return {
         "steps": round(steps),
         "device_hours": hours["device"] * within,

@@ -47,7 +47,7 @@ class LocalRun:
         failure = None
         try:
             with on_stop_signals(self._signalled):
-                task.run(task.config_type.model_validate(config), context)
+                task.perform(config, context)
         except (FloatingPointError, InputError) as error:
             self.failures.append(failure := str(error))
         context.flush()

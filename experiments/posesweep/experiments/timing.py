@@ -58,9 +58,8 @@ def time_task(
     with tempfile.TemporaryDirectory() as folder:
         request: dict[str, Any] = {"task": task, "configs": configs, "objective": objective, "gpu": resources.gpus > 0}
         request |= {"steps": steps, "seconds": seconds, "folder": folder, "path": sys.path, "began": time.time()}
-        environment = {
-            "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, int(resources.cpus)))
-        }  # As Ray does.
+        threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, int(resources.cpus)))  # As Ray does.
+        environment = {"OMP_NUM_THREADS": threads}
         if resources.gpus:
             gpu, visible = slot // int(1 / resources.gpus), os.environ.get("CUDA_VISIBLE_DEVICES")
             environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
@@ -104,7 +103,7 @@ class _Stopwatch(LocalContext):
 
 def _time(request: Mapping[str, Any], config: dict[str, Any], folder: Path, began: float) -> Timing:
     task, watch = load_task(request["task"]), _Stopwatch(folder, request)
-    task.run(task.config_type.model_validate(config), watch)
+    task.perform(config, watch)
     ended, reports = time.time(), list(watch.curve(request["objective"]))
     # A task that never reports its progress has run to its end, as one step.
     moments = watch.moments if len(watch.moments) > 1 else {0: began, 1: ended}

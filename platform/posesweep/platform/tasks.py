@@ -1,8 +1,10 @@
 """A task is a function of a config and a run context, named as `package.module:function`."""
 
+import gc
 import inspect
 import pkgutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_type_hints
 
@@ -10,11 +12,20 @@ from pydantic import BaseModel
 
 from posesweep.platform.errors import UsageError
 
+_COLLECT_AFTER_SECONDS = 1  # With PyTorch loaded a collection takes a fifth of that, which quick tasks are spared.
+
 
 @dataclass(frozen=True)
 class Task:
     run: Callable[[Any, Any], None]
     config_type: type[BaseModel]
+
+    def perform(self, values: Mapping[str, Any], context: Any) -> None:
+        """Processes are reused, and Python is slow to free networks that lie in reference cycles."""
+        began = time.monotonic()
+        self.run(self.config_type.model_validate(values), context)
+        if time.monotonic() - began > _COLLECT_AFTER_SECONDS:
+            gc.collect()
 
 
 def load_task(name: str) -> Task:

@@ -30,8 +30,7 @@ def run_assignment(assignment: Assignment, ask: Ask, rank: int = 0, world_size: 
             context = TrialContext(assignment, ask, _OUTPUT, scratch, rank, world_size, gpu)
             if assignment.code and (code := str(context.fetch(assignment.code))) not in sys.path:
                 sys.path.insert(0, code)
-            task = load_task(assignment.task)
-            task.run(task.config_type.model_validate(assignment.config), context)
+            load_task(assignment.task).perform(assignment.config, context)
             context.commit_journal()
     except (Exception, SystemExit) as error:
         if _is_interruption(error, world_size):
