@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -131,8 +131,8 @@ def pairs_within_identities(records: Sequence[Record], positions: Iterable[int])
             f"These images make {count:,} pairs, and the limit is {MAX_PAIRS:,}. The person of "
             f"{records[largest[0]].name} alone has {len(largest):,} images: keep fewer frames of each."
         )
-    blocks = [np.array(group)[np.argwhere(~np.eye(len(group), dtype=bool))] for group in groups.values()]
-    return np.concatenate([np.empty((0, 2), np.int32), *blocks], dtype=np.int32)
+    blocks = [np.array(group, np.int32)[np.argwhere(~np.eye(len(group), dtype=bool))] for group in groups.values()]
+    return np.concatenate([np.empty((0, 2), np.int32), *blocks])
 
 
 def pairs_in_splits(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
@@ -165,19 +165,22 @@ def write_prepared(
     """
     splits = np.array([record.split for record in records])
     arrays = {
-        "joints": np.stack([record.joints for record in records]).astype(np.float32, copy=False),
+        "joints": np.array([record.joints for record in records], dtype=np.float32),
         "identities": np.array([record.identity for record in records], dtype=np.int64),
         "pairs_train": train_pairs[(splits == "train")[train_pairs].all(axis=1)],
         "pairs_validation": train_pairs[(splits == "validation")[train_pairs].all(axis=1)],
         "pairs_test": test_pairs,
     }
-    listing = f"[{', '.join(map(_listed, records))}]".encode()
     with new_folder(out, "manifest.json") as draft:
-        digest = hashlib.sha256(_write_pixels(draft, pixels, (len(records), *size)) + listing)
-        (draft / "records.json").write_bytes(listing)
+        digest = hashlib.sha256(_write_pixels(draft, pixels, (len(records), *size)))
+        with (draft / "records.json").open("wb") as file:
+            for piece in map(str.encode, _listing(records)):
+                file.write(piece)
+                digest.update(piece)
         for name, array in arrays.items():
             np.save(draft / f"{name}.npy", array)
-            digest.update(name.encode() + array.tobytes())
+            digest.update(name.encode())
+            digest.update(array.ravel().data)
         paired = np.union1d(np.unique(train_pairs), test_pairs)
         left_out = {**(left_out or {}), **_unpaired(records, paired, left_out or {})}
         manifest = {
@@ -200,9 +203,12 @@ def write_prepared(
     return manifest | {"preview": str(out / "preview.png")}
 
 
-def _listed(record: Record) -> str:
-    entry = {"name": record.name, "camera": record.camera, "split": record.split, "caption": record.caption}
-    return json.dumps(entry | ({"digest": record.digest} if record.digest else {}))
+def _listing(records: Sequence[Record]) -> Iterator[str]:
+    """`records.json` in pieces: whole, it would set the peak memory of a large data set."""
+    for number, record in enumerate(records):
+        entry = {"name": record.name, "camera": record.camera, "split": record.split, "caption": record.caption}
+        yield (", " if number else "[") + json.dumps(entry | ({"digest": record.digest} if record.digest else {}))
+    yield "]"
 
 
 def _unpaired(records: Sequence[Record], paired: np.ndarray, listed: Mapping[str, list[str]]) -> dict[str, list[str]]:
