@@ -100,7 +100,8 @@ def lines(name: str, curves: Mapping[str, Mapping[int, float]], colour: str, wid
     text: list[str] = []
     for label, curve in curves.items():
         steps = list(curve)[:: -max(1, len(curve) // _CURVE_POINTS)][::-1]
-        x, y = [*x, *steps, None], [*y, *(curve[step] for step in steps), None]
+        x += [*steps, None]
+        y += [*(curve[step] for step in steps), None]
         text += [plain(label)] * (len(steps) + 1)
     mode = "lines+markers" if max(map(len, curves.values()), default=0) == 1 else "lines"
     line = {"color": colour, "width": width}

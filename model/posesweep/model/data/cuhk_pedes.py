@@ -101,10 +101,8 @@ def prepare_cuhk_pedes(
         if not (files := {key: present[key] for key in sorted(described) if key in present}):
             raise InputError(fault)
         sizes = {key: picture_size(path) for key, path in files.items()}
-        poses, lowest = (
-            photo_poses(collection, annotations, files, sizes),
-            min(entry.id for entry in described.values()),
-        )
+        poses = photo_poses(collection, annotations, files, sizes)
+        lowest = min(entry.id for entry in described.values())
         for key, path in files.items():
             entry, joints = described[key], poses.get(key, NO_JOINTS)
             joints = joints if joints is NO_JOINTS else rescale(joints, sizes[key], SIZE)

@@ -27,10 +27,8 @@ class Estimates:
 
     def __init__(self, out: Path) -> None:
         self.folder = out.with_name(f".{out.name}-estimates")
-        self._done, self._progress = (
-            0,
-            Progress("%d estimates made. If this is interrupted, the same command continues."),
-        )
+        self._done = 0
+        self._progress = Progress("%d estimates made. If this is interrupted, the same command continues.")
 
     def of(
         self, model: str, estimate: Callable[[list[Input]], Sequence[np.ndarray]], inputs: list[tuple[bytes, Input]]

@@ -100,10 +100,8 @@ class Wardrobe:
 
     def judge(self, images: Tensor, joints: Tensor) -> np.ndarray:
         """The colour words (B, 2) that the pictures show."""
-        colours, words = (
-            garment_colours(images, joints).cpu().numpy(),
-            np.full((len(images), len(GARMENTS)), "", object),
-        )
+        colours = garment_colours(images, joints).cpu().numpy()
+        words = np.full((len(images), len(GARMENTS)), "", object)
         for garment, judge in self._judges.items():
             words[:, garment] = judge.predict(_opponent(colours[:, garment]))
         return words

@@ -111,9 +111,8 @@ def _peaks(maps: Tensor) -> tuple[Tensor, Tensor]:
     masses = functional.avg_pool2d(maps, 2 * reach + 1, 1, reach, divisor_override=1)
     weights = (maps * (masses > 0.5 * masses.amax(dim=(2, 3), keepdim=True))).square().clamp(min=1e-16)  # No specks.
     x, y = ((weights.sum(dim=2 + axis) * torch.arange(size[1 - axis]).to(maps)).sum(dim=2) for axis in (0, 1))
-    return torch.stack([x, y], dim=2) / weights.sum(dim=(2, 3))[..., None], maps.sum(
-        dim=(2, 3)
-    ) > 0.5 * torch.pi * radius**2
+    seen = maps.sum(dim=(2, 3)) > 0.5 * torch.pi * radius**2
+    return torch.stack([x, y], dim=2) / weights.sum(dim=(2, 3))[..., None], seen
 
 
 class PoseDiscriminator(nn.Module):

@@ -133,9 +133,8 @@ class Dispatcher:
             logger.debug("[trial %d] %s", record.number, line)
         for warning in progress.warnings:
             logger.warning("%s: %s", record.name, warning)
-        if progress.checkpoint and progress.checkpoint > (
-            self._plan.located(record).checkpoint or ""
-        ):  # It gets further each time.
+        gets_further = progress.checkpoint and progress.checkpoint > (self._plan.located(record).checkpoint or "")
+        if gets_further:
             self._deaths.pop(record.key, None)
             self._storage_faults.pop(record.key, None)
         metrics = {**record.metrics, **progress.metrics}

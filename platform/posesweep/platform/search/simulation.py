@@ -46,10 +46,8 @@ class Simulated:
 
 def simulate(stage: Stage, courses: Courses, workers: int) -> Simulated:
     assert stage.search
-    ledger, budget = (
-        Ledger("simulation", optuna.storages.InMemoryStorage()),
-        replace(Budget.of(stage), concurrency=workers),
-    )
+    ledger = Ledger("simulation", optuna.storages.InMemoryStorage())
+    budget = replace(Budget.of(stage), concurrency=workers)
     result = Simulated(budget)
     result.trials = _run(StageLedger(ledger, stage, budget), courses, result, str(stage.search.objective))
     if stage.search.confirm.enabled:
