@@ -34,7 +34,7 @@ def test_every_link_leads_somewhere(page):
 
 @pytest.mark.parametrize("arguments", [one for page in PAGES for one in documented_commands(page)], ids=shlex.join)
 def test_every_command_parses_and_its_preset_takes_its_overrides(arguments, tmp_path):
-    """Most need a data set or a cluster. The end-to-end tests run those that need neither."""
+    """Also those that need a GPU or a research data set. The end-to-end tests run the others."""
     command, names, rest = typer.main.get_command(app), [], list(arguments)
     while hasattr(command, "commands"):
         names.append(rest.pop(0))

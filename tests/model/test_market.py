@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from photos import as_market
 from posesweep.model.data.annotations import read_joints, read_pairs
 from posesweep.model.data.files import read_rgb
 from posesweep.model.data.market import prepare_market
@@ -13,36 +14,14 @@ from posesweep.model.data.parsing import Part, read_parts
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 
-FOLDERS = {
-    "train": "bounding_box_train",
-    "validation": "bounding_box_train",
-    "gallery": "bounding_box_test",
-    "query": "query",
-}
 HEADER = "name:keypoints_y:keypoints_x\n"
 YS, XS = str(list(range(100, 118))), str([-1, -5, *range(2, 18)])
 
 
 @pytest.fixture
 def market(demo_data, tmp_path):
-    data, root = PreparedData(demo_data), tmp_path / "Market-1501"
-    tables = {"bounding_box_train": HEADER, "bounding_box_test": HEADER, "query": ""}
-    extra = [
-        (0, "-1_c1s1_000001_00", "gallery"),
-        (1, "-1_c1s1_000002_00", "gallery"),
-        (2, "0000_c1s1_000001_00", "gallery"),
-    ]
-    for position, name, split in [*((i, r["name"], r["split"]) for i, r in enumerate(data.records)), *extra]:
-        folder, file = root / FOLDERS[split], f"{name}.jpg" + ".jpg" * (position == 130)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "Thumbs.db").write_bytes(b"x")
-        Image.fromarray(data.images[position]).save(folder / file, "JPEG")
-        xs, ys = np.nan_to_num(data.joints[position].clip(0), nan=-1).astype(int).T.tolist()
-        tables[folder.name] += f"{file}: {ys}: {xs}\n"
-    notes = tmp_path / "annotations"
-    notes.mkdir()
-    (notes / "market-annotation-train.csv").write_text(tables["bounding_box_train"])
-    (notes / "market-annotation-test.csv").write_text(tables["bounding_box_test"])
+    root, notes = tmp_path / "Market-1501", tmp_path / "annotations"
+    as_market(PreparedData(demo_data), root, notes)
     return root, notes, tmp_path / "out"
 
 

@@ -6,6 +6,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+MARKET_FOLDERS = {
+    "train": "bounding_box_train",
+    "validation": "bounding_box_train",
+    "gallery": "bounding_box_test",
+    "query": "query",
+}
+
 
 def joint_table(poses):
     """From joints by file name."""
@@ -26,6 +33,26 @@ def export_images(data, positions, folder):
     for position in positions:
         Image.fromarray(data.images[position]).save(folder / f"{data.records[position]['name']}.png")
     return folder
+
+
+def as_market(data, root, notes):
+    """With its junk, its distractor and its doubled suffix."""
+    tables = {"bounding_box_train": joint_table({}), "bounding_box_test": joint_table({}), "query": ""}
+    extra = [
+        (0, "-1_c1s1_000001_00", "gallery"),
+        (1, "-1_c1s1_000002_00", "gallery"),
+        (2, "0000_c1s1_000001_00", "gallery"),
+    ]
+    for position, name, split in [*((i, r["name"], r["split"]) for i, r in enumerate(data.records)), *extra]:
+        folder, file = root / MARKET_FOLDERS[split], f"{name}.jpg" + ".jpg" * (position == 130)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "Thumbs.db").write_bytes(b"x")
+        Image.fromarray(data.images[position]).save(folder / file, "JPEG")
+        xs, ys = np.nan_to_num(data.joints[position].clip(0), nan=-1).astype(int).T.tolist()
+        tables[folder.name] += f"{file}: {ys}: {xs}\n"
+    notes.mkdir()
+    (notes / "market-annotation-train.csv").write_text(tables["bounding_box_train"])
+    (notes / "market-annotation-test.csv").write_text(tables["bounding_box_test"])
 
 
 def in_a_scene(image, joints, zoom=3, corner=(410, 90)):

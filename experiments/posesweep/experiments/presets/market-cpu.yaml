@@ -1,4 +1,4 @@
-# Market-1501 on 2 cores in about an hour: the paper's generator at half the image size, with a narrow discriminator.
+# Market-1501 on 2 cores, in hours: the paper's generator at half the image size, with a narrow discriminator.
 data: null  # Give data=DIR, made by `posesweep prepare market`.
 size: [64, 32]
 pose_sigma: 3

@@ -1,4 +1,4 @@
-# dsat-plus on Market-1501 on 2 cores, at half the image size: about 3 minutes a trial.
+# dsat-plus on Market-1501 on 2 cores, at half the image size. A trial takes minutes.
 data: null  # Give data=DIR, made by `posesweep prepare market`.
 size: [64, 32]
 pose_sigma: 3
