@@ -153,7 +153,8 @@ def _case(stages: list[Stage], pace: _Pace, concurrent: int, preparation: float,
     steps = (run.steps + more * sum(trial.step for trial in run.trials)) * (within if more else 1)
     checkpoints = 2 * run.most_unfinished * (1 + more * (run.most_unfinished > concurrent))
     images = 2 * pace.cold.image_bytes * pace.reports * steps / pace.total_steps  # In the study, and in MLflow.
-    size = (max if worst else fmean)(timing.checkpoint_bytes for timing in pace.warm)
+    sizes = [timing.checkpoint_bytes for timing in pace.warm]
+    size = max(sizes) if worst else fmean(sizes)
     during = checkpoints * size + images / 2
     # A finished run's checkpoint has no optimizers, which are two thirds of the others.
     after = (_KEPT + len(run.confirmations)) * size / 3 + images + _SERVICE_BYTES
