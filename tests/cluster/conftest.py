@@ -15,17 +15,20 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def stores():
-    """PostgreSQL, S3 and MLflow. The test process sees them as the head does."""
+def stack():
     stack = Stack()
     try:
         stack.start_stores()
-        with environment(
-            stack.environment("head") | {"POSESWEEP_WORKSPACE": f"{stack.folder}/head/posesweep-workspace"}
-        ):
-            yield stack
+        yield stack
     finally:
         stack.close()
+
+
+@pytest.fixture
+def stores(stack):
+    """PostgreSQL, S3 and MLflow, as the head sees them. Only for this test: the stack outlives the folder's tests."""
+    with environment(stack.environment("head") | {"POSESWEEP_WORKSPACE": f"{stack.folder}/head/posesweep-workspace"}):
+        yield stack
 
 
 @pytest.fixture
