@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import ThreadpoolController
 
 from posesweep.platform.search.forecast import END, Path
 from posesweep.platform.search.rung_process import RungProcess
 from posesweep.platform.search.unit_cube import UnitCube, Variables
 
 _FEW_COMPLETE = 12
+_LIBRARIES = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ def by_optuna(name: str, cube: UnitCube, observations: Sequence[Observation], ob
         )
 
 
+@_LIBRARIES.wrap(limits=1, user_api="blas")  # The matrices are small, and trials keep the other cores busy.
 def by_rung_process(
     cube: UnitCube,
     observations: Sequence[Observation],
