@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f docker/Dockerfile --target cpu -t posesweep:0.2.0-cpu .
 #   docker build -f docker/Dockerfile --target cuda -t posesweep:0.2.0-cuda .
-FROM python:3.11.13-slim-bookworm AS base
+FROM python:3.14.8-slim-trixie AS base
 # KubeRay's health probes call wget.
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/* \
@@ -22,6 +22,6 @@ USER 1000
 
 # PyTorch's wheels bring the CUDA libraries; the host needs only the driver and the NVIDIA container toolkit.
 FROM base AS cuda
-RUN --mount=target=/source uv pip install --torch-backend cu130 "/source[postgres,s3]"
+RUN --mount=target=/source uv pip install --torch-backend cu132 "/source[postgres,s3]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000

@@ -1,7 +1,7 @@
 """A generator that a study trains, named by a preset, a spec file or a sweep's winner."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,8 +13,6 @@ from posesweep.model.training.pose_transfer import PoseTransferConfig, changes_s
 from posesweep.platform.dotted import assign, flatten
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def generator_spec(reference: str | dict[str, Any], workspace: Workspace) -> dict[str, Any]:
@@ -53,7 +51,7 @@ def generator_config(values: Any) -> PoseTransferConfig:
     return PoseTransferConfig.model_validate({**values, "data": "."})
 
 
-def within(place: str, kind: type[Model], values: Mapping[str, Any]) -> Model:
+def within[Model: BaseModel](place: str, kind: type[Model], values: Mapping[str, Any]) -> Model:
     """Validate a task's config inside a study's spec, whose data it will get."""
     try:
         return validated(kind, {**values, "data": "."})

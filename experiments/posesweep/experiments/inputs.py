@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from posesweep.experiments.runs import find_checkpoint
 from posesweep.experiments.spec import RunSettings, Source, Spec, parse_spec, require_data
@@ -15,7 +15,6 @@ from posesweep.platform.plan import digest
 from posesweep.platform.search.config import CHANGEABLE
 from posesweep.platform.workspace import Workspace
 
-GridSpec = TypeVar("GridSpec", bound=RunSettings)
 _CHANGEABLE = ("name", "trials", "tags", "resources", "storage.retry_seconds", *(f"search.{key}" for key in CHANGEABLE))
 
 
@@ -104,7 +103,7 @@ def _locate_built_in(
     return replace(inputs, spec=spec, tags=tags, location_keys=built_in.LOCATION_KEYS)
 
 
-def located_grid(
+def located_grid[GridSpec: RunSettings](
     spec: GridSpec,
     content: Mapping[str, Any],
     networks: list[str],

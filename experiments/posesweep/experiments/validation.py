@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from posesweep.platform.dotted import flatten
 from posesweep.platform.errors import UsageError
 
-Model = TypeVar("Model", bound=BaseModel)
 _MOST_SHOWN = 10
 
 
-def validated(kind: type[Model], values: Mapping[str, Any], other_keys: Iterable[str] = ()) -> Model:
+def validated[Model: BaseModel](kind: type[Model], values: Mapping[str, Any], other_keys: Iterable[str] = ()) -> Model:
     """Unknown keys are refused even where a user's own model would ignore them."""
     try:
         return kind.model_validate(values, extra="forbid")

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
@@ -16,12 +16,15 @@ class Component(Config):
     """Settings that build their own object. `name` is a built-in one, or `my_lab.module:ConfigClass`."""
 
     name: str
+    replayable: ClassVar[bool] = False
+    """Set it in a class of your own whose object may run in a CUDA graph, as the built-in ones do."""
+
+    @property
+    def built_in(self) -> bool:
+        return type(self).__module__.startswith("posesweep.")
 
 
-ComponentT = TypeVar("ComponentT", bound=Component)
-
-
-def component(value: Any, base: type[ComponentT], built_in: Mapping[str, type[ComponentT]], default: str) -> Any:
+def component[C: Component](value: Any, base: type[C], built_in: Mapping[str, type[C]], default: str) -> Any:
     """Validate `value` as the subclass of `base` that its `name` picks."""
     if isinstance(value, str):
         value = {"name": value}
@@ -42,7 +45,7 @@ def component(value: Any, base: type[ComponentT], built_in: Mapping[str, type[Co
     return kind.model_validate({**value, "name": name})
 
 
-def by_name(base: type[ComponentT], built_in: Mapping[str, type[ComponentT]], default: str) -> BeforeValidator:
+def by_name[C: Component](base: type[C], built_in: Mapping[str, type[C]], default: str) -> BeforeValidator:
     return BeforeValidator(lambda value: component(value, base, built_in, default))
 
 

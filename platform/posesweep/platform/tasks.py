@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel
+from typing_extensions import Format, get_annotations
 
 from posesweep.platform.errors import UsageError
 
@@ -33,11 +34,15 @@ def load_task(name: str) -> Task:
         function = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise UsageError(f"task: cannot import {name}: {error}. Name it as package.module:function.") from error
-    parameters = list(inspect.signature(function).parameters.values()) if inspect.isfunction(function) else []
-    if len(parameters) == 2:
+    own = inspect.unwrap(function)
+    if inspect.isfunction(function) and inspect.isfunction(own) and own.__code__.co_argcount == 2:
         # Only the config's annotation is resolved: the context's may be imported for type checkers alone.
-        holder = type("Holder", (), {"__annotations__": {"config": parameters[0].annotation}})
-        config_type = get_type_hints(holder, inspect.unwrap(function).__globals__)["config"]
+        annotation = get_annotations(own, format=Format.FORWARDREF).get(own.__code__.co_varnames[0])
+        holder = type("Holder", (), {"__annotations__": {"config": annotation}})
+        try:
+            config_type = get_type_hints(holder, own.__globals__)["config"]
+        except NameError as error:
+            raise UsageError(f"task: the config's type in {name} must exist at run time: {error}.") from None
         if isinstance(config_type, type) and issubclass(config_type, BaseModel):
             return Task(function, config_type)
     raise UsageError(

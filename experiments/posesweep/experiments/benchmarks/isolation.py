@@ -6,19 +6,17 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
-from typing import Any, TypeVar
+from typing import Any
 
 from posesweep.platform.tracking.store import QUIET
 
-T = TypeVar("T")
 
-
-def in_new_process(work: Callable[..., T], *arguments: Any) -> T:
+def in_new_process[T](work: Callable[..., T], *arguments: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_isolated, work, *arguments).result()
 
 
-def _isolated(work: Callable[..., T], *arguments: Any) -> T:
+def _isolated[T](work: Callable[..., T], *arguments: Any) -> T:
     for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "POSESWEEP_LEDGER", "POSESWEEP_STORAGE", "POSESWEEP_TRACKING"):
         os.environ.pop(name, None)
     os.environ.update(QUIET)

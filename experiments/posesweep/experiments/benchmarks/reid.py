@@ -16,6 +16,7 @@ from torchvision import datasets, transforms
 
 from posesweep.experiments.benchmarks.hardware import describe_hardware, seconds_of
 from posesweep.experiments.benchmarks.settings import data_folder
+from posesweep.experiments.benchmarks.stock_loader import forked
 from posesweep.experiments.spec_files import Overrides, apply_overrides, parse_overrides
 from posesweep.experiments.validation import validated
 from posesweep.model.context import local_path
@@ -44,15 +45,7 @@ def _stock(config: ReidConfig, learner: ReidLearner, folder: Path) -> Iterator[N
     ]
     images, gpu = datasets.ImageFolder(folder, transforms.Compose(steps)), learner.device.type == "cuda"
     workers = min(8, (os.cpu_count() or 2) // 2)
-    loader = DataLoader(
-        images,
-        config.batch_size,
-        True,
-        num_workers=workers,
-        pin_memory=gpu,
-        drop_last=True,
-        persistent_workers=workers > 0,
-    )
+    loader = DataLoader(images, config.batch_size, True, pin_memory=gpu, drop_last=True, **forked(workers))
     network = timm.create_model(config.backbone.name, num_classes=len(learner.groups)).to(learner.device)
     optimizer = torch.optim.Adam(network.parameters(), 3e-4, weight_decay=config.weight_decay)
     while True:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,11 @@ class _Pairs(Dataset[list[Tensor]]):
         return image, (labels == torch.arange(PART_COUNT)[:, None, None]).float()
 
 
+def forked(workers: int) -> dict[str, Any]:
+    """A DataLoader's settings. Workers that start afresh, as is Python's default, would cost the baseline seconds."""
+    return {"num_workers": workers, "multiprocessing_context": "fork", "persistent_workers": True} if workers else {}
+
+
 def stock_batches(
     people: People,
     pairs: np.ndarray,
@@ -48,5 +54,5 @@ def stock_batches(
     gpu = device.type == "cuda"
     workers = min(8, (os.cpu_count() or 2) // 2) if gpu else 0  # On a CPU they would take cores from the networks.
     pairs_set = _Pairs(people, pairs, size, sigma, targets)
-    for tensors in DataLoader(pairs_set, batch_size, num_workers=workers, pin_memory=gpu):
+    for tensors in DataLoader(pairs_set, batch_size, pin_memory=gpu, **forked(workers)):
         yield [tensor.to(device, non_blocking=True) for tensor in tensors]

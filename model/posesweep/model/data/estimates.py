@@ -5,18 +5,16 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from posesweep.model.formats import replacing
 from posesweep.model.progress import Progress
 
-Input = TypeVar("Input")
 BATCH = 16
 
 
-def in_batches(items: Iterable[Input], size: int) -> Iterator[list[Input]]:
+def in_batches[Input](items: Iterable[Input], size: int) -> Iterator[list[Input]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
@@ -30,7 +28,7 @@ class Estimates:
         self._done = 0
         self._progress = Progress("%d estimates made. If this is interrupted, the same command continues.")
 
-    def of(
+    def of[Input](
         self, model: str, estimate: Callable[[list[Input]], Sequence[np.ndarray]], inputs: list[tuple[bytes, Input]]
     ) -> list[np.ndarray]:
         """Each input comes with its content."""

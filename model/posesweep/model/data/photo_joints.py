@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,14 +15,12 @@ from posesweep.model.data.pose_files import Pose, pose_in_picture, read_pose
 from posesweep.model.data.skeleton import MIN_JOINTS, rescale
 from posesweep.model.errors import InputError, NoPersonError
 
-Value = TypeVar("Value")
-
 
 def photo_key(name: str | Path) -> str:
     return folder_key(re.sub(r"(_keypoints)?\.json$", "", str(name), flags=re.IGNORECASE))
 
 
-def matched_to_photos(given: Mapping[str, Value], files: Mapping[str, Path], origin: object) -> dict[str, Value]:
+def matched_to_photos[Value](given: Mapping[str, Value], files: Mapping[str, Path], origin: object) -> dict[str, Value]:
     """By photo's name. Where no person is named, a file's name will do. What matches nothing keeps its key."""
     owners: dict[str, list[str]] = {}
     for name in files:

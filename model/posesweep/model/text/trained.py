@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ from posesweep.model.training.checkpoint import Side, load_networks, no_larger_t
 
 TEXT_TO_POSE, TEXT_TO_IMAGE = "text_to_pose", "text_to_image"
 BATCH = 64
-
-Network = TypeVar("Network", PoseNetworkConfig, ImageNetworkConfig)
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,13 @@ class Painter:
         return self.network(source, source_joints, target_joints, self.vocabulary.encode(texts, source.device))
 
 
-class _Settings(BaseModel, Generic[Network]):
+class _Settings[Network: (PoseNetworkConfig, ImageNetworkConfig)](BaseModel):
     size: tuple[Side, Side]
     norm: Norm
     network: Network
 
 
-class _Stored(BaseModel, Generic[Network]):
+class _Stored[Network: (PoseNetworkConfig, ImageNetworkConfig)](BaseModel):
     """What building needs of a checkpoint's document, within bounds: it may be a stranger's."""
 
     config: _Settings[Network]
@@ -74,7 +72,9 @@ class _Stored(BaseModel, Generic[Network]):
     basic_poses: Annotated[BasicPoses, PlainValidator(BasicPoses.read)]
 
 
-def _checked(kind: type[_Stored[Network]], document: dict[str, Any], checkpoint: Path) -> _Stored[Network]:
+def _checked[Network: (PoseNetworkConfig, ImageNetworkConfig)](
+    kind: type[_Stored[Network]], document: dict[str, Any], checkpoint: Path
+) -> _Stored[Network]:
     try:
         return kind.model_validate(document)
     except (ValidationError, KeyError, TypeError) as error:

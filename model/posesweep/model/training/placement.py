@@ -1,13 +1,9 @@
 """Readying a network for training on a device."""
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor, nn
 
 from posesweep.model.training.distributed import synchronise_batch_norm
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 class _NarrowSafeConvolution(nn.Conv2d):
@@ -20,7 +16,7 @@ class _NarrowSafeConvolution(nn.Conv2d):
             return super().forward(maps.float())
 
 
-def place(network: Network, device: torch.device) -> Network:
+def place[Network: nn.Module](network: Network, device: torch.device) -> Network:
     network.to(device).to(memory_format=torch.channels_last)
     for module in network.modules() if device.type == "cpu" else ():
         if type(module) is nn.Conv2d and (module.stride[1] > 1 or module.kernel_size[1] > 3):

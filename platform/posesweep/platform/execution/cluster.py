@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from posesweep.platform.config import Resources
 from posesweep.platform.environment import environment
@@ -18,7 +18,6 @@ from posesweep.platform.storage.folder import Stored, is_present, probe
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _PRIVATE = {
@@ -45,7 +44,7 @@ class Cluster:
 
         return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
-    def on_every_node(self, function: Callable[..., T], *arguments: Any) -> dict[str, T | Exception]:
+    def on_every_node[T](self, function: Callable[..., T], *arguments: Any) -> dict[str, T | Exception]:
         """What `function` returns or raises on each node, by the node's address and id."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

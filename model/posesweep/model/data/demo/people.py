@@ -1,14 +1,12 @@
 """Who the rendered people are, and how they stand."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from posesweep.model.data.skeleton import ARMS, JOINT_COUNT, LEGS, Joint
 
 Colour = tuple[int, int, int]
-T = TypeVar("T")
 
 COLOURS: dict[str, Colour] = {
     "black": (30, 30, 34),
@@ -48,7 +46,7 @@ class Person:
         return _pick(random, forms).format("woman" if self.woman else "man", top, bottom)
 
 
-def _pick(random: np.random.Generator, options: tuple[T, ...]) -> T:
+def _pick[T](random: np.random.Generator, options: tuple[T, ...]) -> T:
     return options[random.integers(len(options))]
 
 
