@@ -1,5 +1,7 @@
 """The manual's commands in a reader's order, shortened, on rendered people laid out as Market-1501 is."""
 
+import csv
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -18,13 +20,11 @@ WITHOUT_A_GPU = {"market": "market-cpu", "init_from=market": "init_from=market-c
 
 def follow(shell, page, more, elsewhere=("ui",)):
     """The results of a page's commands. `more` is added by command; those with a word of `elsewhere` have own tests."""
-    results = []
     for name, *words in documented_commands(ROOT / page):
         if {name, *words}.isdisjoint(elsewhere):
             keys = tuple(word.partition("=")[0] + "=" for word in more.get(name, ()) if "=" in word)
             words = [word if name == "prepare" else WITHOUT_A_GPU.get(word, word) for word in words]
-            results.append(shell.json(name, *(w for w in words if not w.startswith(keys)), *more.get(name, ())))
-    return results
+            yield shell.json(name, *(w for w in words if not w.startswith(keys)), *more.get(name, ()))
 
 
 def reader(folder, data):
@@ -38,7 +38,7 @@ def first_sweep(demo_data, tmp_path_factory):
     shell = reader(tmp_path_factory.mktemp("reader"), demo_data)
     (shell.folder / "data").mkdir()
     (shell.folder / "data" / "mine").symlink_to(demo_data)
-    yield shell, follow(shell, "docs/sweeps.md", {"sweep": SWEEP, "train": RUN}, ("ui", "resources.workers=4"))
+    yield shell, list(follow(shell, "docs/sweeps.md", {"sweep": SWEEP, "train": RUN}, ("ui", "resources.workers=4")))
     shell.close()
 
 
@@ -75,3 +75,19 @@ def test_scoring(first_sweep, demo_data, tmp_path):
     )
     assert chosen["metrics"] == {name: default["metrics"][name] for name in ("ssim", "fd_dinov2")}
     assert folders["metrics"]["ssim"] == pytest.approx(1)
+
+
+def test_re_id(demo_data, tmp_path):
+    shell = Shell(tmp_path, with_code=False)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "market").symlink_to(demo_data)
+    short = ["shares=[60]", "seeds=[0]", "training.steps=2", "training.size=[64,32]", "training.batch_size=8"]
+    short += ["arms.dsat=null", "arms.dsat-plus=null", "arms.ordinary=null", "backbones.inception-v2=null"]
+    results = follow(shell, "docs/reid.md", {"reid": [*short, f"data={demo_data}"]})
+    demo, planned, *trained, exported = islice(results, 6)
+    assert len(planned["cells"]) == 1 and [run["state"] for run in (demo, *trained)] == ["finished"] * 4
+    pairs = tmp_path / exported["paths"][0]
+    for row in csv.DictReader(pairs.read_text().splitlines()):
+        Image.new("RGB", (64, 128), "red").save(pairs.with_name(row["output"]))
+    (last,) = results
+    assert {cell["arm"]: cell["state"] for cell in last["cells"]} == {"none": "COMPLETE", "mine": "COMPLETE"}

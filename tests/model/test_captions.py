@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scipy.io import savemat
 
+from photos import market_attributes
 from posesweep.model.data import market_captions
 from posesweep.model.data.cuhk_pedes import prepare_cuhk_pedes, read_captions
 from posesweep.model.data.prepared import PreparedData, person_or_image
@@ -93,16 +93,8 @@ def test_any_caption_becomes_one_line(tmp_path_factory, captions):
 
 
 def test_attributes_are_read_by_name_and_composed(tmp_path):
-    def side(identities, order, **twos):
-        fields = {name: [1 + (identity in twos.get(name, ())) for identity in identities] for name in order}
-        return fields | {"image_index": np.array([f"{identity:04d}" for identity in identities], object)}
-
-    names = market_captions._FIELDS
-    train = side([2, 7], names, gender=[7], upred=[7], downblue=[2, 7], clothes=[2], up=[2], down=[2], backpack=[2])
-    savemat(
-        tmp_path / "a.mat",
-        {"market_attribute": {"train": train, "test": side([1], names[::-1], upgreen=[1], clothes=[1])}},
-    )
+    train = {"gender": [7], "upred": [7], "downblue": [2, 7], "clothes": [2], "up": [2], "down": [2], "backpack": [2]}
+    market_attributes(tmp_path / "a.mat", ([2, 7], train), ([1], {"upgreen": [1], "clothes": [1]}))
     people = market_captions.read_attributes(tmp_path / "a.mat")
     texts = {identity: market_captions.compose(person, "image") for identity, person in people.items()}
     assert all(part in texts[2] for part in (" man ", "a short-sleeved shirt", "blue shorts", "carrying a backpack."))

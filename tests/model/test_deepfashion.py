@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from photos import joint_table
+from photos import LIP, joint_table
 from posesweep.model.data.deepfashion import prepare_deepfashion
 from posesweep.model.data.prepared import PreparedData
 from posesweep.model.errors import InputError
 
 VIEWS = ("1_front", "2_side", "3_back", "7_additional")
-LIP = np.array([0, 2, 13, 5, 14, 6, 9, 16], np.uint8)
 NAMES = {
     "nested": lambda item, outfit, view: f"MEN/Tees_Tanks/id_{item:08d}/{outfit:02d}_{view}",
     "flat": lambda item, outfit, view: f"fashionMENTees_Tanksid{item:08d}{outfit:02d}_{view.replace('_', '')}",

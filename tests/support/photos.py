@@ -5,7 +5,11 @@ import json
 import numpy as np
 import torch
 from PIL import Image
+from scipy.io import savemat
 
+from posesweep.model.data.market_captions import _FIELDS
+
+LIP = np.array([0, 2, 13, 5, 14, 6, 9, 16], np.uint8)  # Our eight classes, as LIP and CIHP number them.
 MARKET_FOLDERS = {
     "train": "bounding_box_train",
     "validation": "bounding_box_train",
@@ -53,6 +57,17 @@ def as_market(data, root, notes):
     notes.mkdir()
     (notes / "market-annotation-train.csv").write_text(tables["bounding_box_train"])
     (notes / "market-annotation-test.csv").write_text(tables["bounding_box_test"])
+
+
+def market_attributes(path, train, test):
+    """Each side is its identities, and for some attributes the people who have them. As in the real file, the
+    sides list their attributes in different orders."""
+
+    def side(order, identities, having):
+        fields = {name: [1 + (identity in having.get(name, ())) for identity in identities] for name in order}
+        return fields | {"image_index": np.array([f"{identity:04d}" for identity in identities], object)}
+
+    savemat(path, {"market_attribute": {"train": side(_FIELDS, *train), "test": side(_FIELDS[::-1], *test)}})
 
 
 def in_a_scene(image, joints, zoom=3, corner=(410, 90)):
