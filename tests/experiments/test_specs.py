@@ -115,7 +115,7 @@ def test_bad_input_is_refused_with_its_cause(arguments, message, demo_data, tmp_
     [
         ("steps: 1\nsteps: 2\n", "line 2: not valid YAML: found duplicate key"),
         ("loss:\n\tnetwork: x\n", "line 2: not valid YAML"),
-        ("name: 2024-02-30", "not valid YAML: day is out of range"),
+        ("name: 2024-02-30", "not valid YAML: day 30 must be in range"),
         ("", "must hold `key: value` lines"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (

@@ -1,3 +1,5 @@
+from functools import partial
+
 import lpips
 import numpy as np
 import pytest
@@ -53,6 +55,7 @@ def test_lpips_is_the_package_on_the_given_alexnet(paper_weights, monkeypatch):
     first, second = torch.rand(2, 2, 3, 64, 32)
     ours = LpipsConfig().build(Weights(str(folder)), CPU)([first], [second])[0][0]
     monkeypatch.setattr(torchvision.models, "alexnet", lambda **_: type("Loaded", (), {"features": features}))
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))  # For the package's own file.
     assert_close(ours, lpips.LPIPS(net="alex", verbose=False)(2 * first - 1, 2 * second - 1).flatten())
 
 

@@ -143,7 +143,7 @@ def test_an_inception_file_runs_no_code(tmp_path):
             return Path.touch, (tmp_path / "ran",)
 
     (tmp_path / file_name(INCEPTION)).write_bytes(pickle.dumps(Touch(), protocol=2))
-    with pytest.raises(InputError, match="does not hold the weights of the 2015 Inception"):
+    with pytest.raises(InputError, match="is not a file of named tensors"):
         embeddings.load_embedder(INCEPTION, Weights(str(tmp_path)), (128, 64), CPU)
     assert not (tmp_path / "ran").exists()
 

@@ -1,14 +1,12 @@
 """BN-Inception (Ioffe and Szegedy, 2015), which TF-slim ships as Inception-v2."""
 
-import pickle
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from posesweep.model.errors import InputError
+from posesweep.model.networks.tensor_files import read_tensors
 
 # Per block, the widths of: the 1x1 path; the 3x3 path; the double 3x3 path; the pooling path's projection.
 # A block with neither a 1x1 path nor a projection halves the size.
@@ -88,7 +86,7 @@ class BnInception(nn.Module):
     def load_caffe_weights(self, file: Path) -> None:
         """A state dict with Caffe's layer names (`inception_3a_1x1`, `inception_3a_1x1_bn`, ...)."""
         try:
-            state = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
+            state = read_tensors(file)
             own = self.state_dict()
             for path, unit in self.named_modules():
                 for key in unit.state_dict() if isinstance(unit, _Unit) else ():
@@ -97,7 +95,7 @@ class BnInception(nn.Module):
                         # Some conversions store BatchNorm's vectors as (1, C).
                         own[f"{path}.{key}"] = state[f"{unit.name}{theirs}"].view(own[f"{path}.{key}"].shape)
             self.load_state_dict(own)
-        except (KeyError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
+        except (KeyError, RuntimeError) as error:
             raise InputError(
                 f"{file} does not hold BN-Inception under Caffe's layer names: {str(error)[:200]}"
             ) from error

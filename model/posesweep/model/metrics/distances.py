@@ -1,6 +1,5 @@
 """Paired perceptual distances: how far each image is from one other image."""
 
-import pickle
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from posesweep.model.config import Component, by_name
 from posesweep.model.errors import InputError
 from posesweep.model.networks.features import load_features, stage_layers
+from posesweep.model.networks.tensor_files import read_tensors
 from posesweep.model.networks.weights import ALEXNET, NetworkName, Weights
 
 Distance = Callable[[list[Tensor], list[Tensor]], list[list[Tensor]]]
@@ -97,14 +97,16 @@ def _load_lpips(file: Path, device: torch.device) -> Any:
     import lpips
 
     with warnings.catch_warnings(action="ignore", category=UserWarning), torch.random.fork_rng([]):
-        network = lpips.LPIPS(net="alex", pnet_rand=True, verbose=False)  # Or it would download AlexNet itself.
+        # Or it would download AlexNet itself, and fail on its own file, which is in PyTorch's old format.
+        network = lpips.LPIPS(pretrained=False, net="alex", pnet_rand=True, verbose=False)
+    heads, state = read_tensors(Path(lpips.__file__).parent / "weights/v0.1/alex.pth"), read_tensors(file)
+    network.lins.load_state_dict({key.removeprefix("lin"): value for key, value in heads.items()})
     try:
-        state = torch.load(file, map_location="cpu", weights_only=True)
         # The package keeps torchvision's layer numbers: its slice2.3.weight is features.3.weight.
         network.net.load_state_dict(
             {key: state["features." + key.partition(".")[2]] for key in network.net.state_dict()}
         )
-    except (KeyError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+    except (KeyError, RuntimeError) as error:
         raise InputError(f"{file} does not hold the weights of torchvision's AlexNet: {str(error)[:200]}") from error
     return network.requires_grad_(False).to(device)
 

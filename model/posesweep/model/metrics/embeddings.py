@@ -1,7 +1,6 @@
 """One vector per image, and the scores of whole sets of them: FID, KID and the Inception score."""
 
 import io
-import pickle
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from torch.nn import functional
 from posesweep.model.errors import InputError
 from posesweep.model.networks.features import pretrained
 from posesweep.model.networks.onednn import pack_linear_layers
+from posesweep.model.networks.tensor_files import read_tensors
 from posesweep.model.networks.weights import INCEPTION, Weights
 
 Embedder = Callable[[Tensor], dict[str, Tensor]]
@@ -61,11 +61,11 @@ def _inception(file: Path, device: torch.device) -> Embedder:
 
     try:
         # torch-fidelity would unpickle whatever the file holds, so it gets a copy that holds tensors only.
-        torch.save(torch.load(file, map_location="cpu", weights_only=True), tensors := io.BytesIO())
+        torch.save(read_tensors(file), tensors := io.BytesIO())
         tensors.seek(0)
         with torch.random.fork_rng([]):
             network = FeatureExtractorInceptionV3(INCEPTION, ["2048", "logits_unbiased"], tensors).to(device)
-    except (KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+    except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"{file} does not hold the weights of the 2015 Inception: {str(error)[:200]}") from error
     return lambda images: dict(zip(("features", "logits"), network((images * 255).round().byte()), strict=True))
 
