@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import pairwise
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,21 @@ def _path(search: SearchConfig, record: TrialRecord) -> Path:
     return {level: point for level, point in path.items() if len(point[1]) == len(search.signs)}
 
 
-def forecasts(search: SearchConfig, records: Collection[TrialRecord]) -> dict[int, Forecast]:
-    """By trial number: its latest costs, plus what the others gained from there on."""
-    paths = {record.number: path for record in records if record.state != "FAILED" and (path := _path(search, record))}
-    levels = sorted({level for path in paths.values() for level in path})
-    gains = {level: np.zeros(len(search.signs)) for level in levels}
+def forecasts(
+    search: SearchConfig, records: Collection[TrialRecord], finished: dict[int, Path] | None = None
+) -> dict[int, Forecast]:
+    """By trial number: its latest costs, plus what the others gained from there on.
+
+    A caller that asks again and again gives the same `finished`, in which the paths that cannot change are kept.
+    """
+    finished, paths = {} if finished is None else finished, {}
+    for record in records:
+        if record.state != "FAILED" and (path := finished.get(record.number) or _path(search, record)):
+            paths[record.number] = finished.setdefault(record.number, path) if record.finished else path
+    levels = sorted(set().union(*paths.values()))
+    gains = {level: [0.0] * len(search.signs) for level in levels}
     for level, later in reversed(list(pairwise(levels))):
-        changes = [np.subtract(p[later][1], p[level][1]) for p in paths.values() if level in p and later in p]
-        gains[level] = gains[later] + (np.mean(changes, axis=0) if changes else 0)
-    return {number: Forecast((p[max(p)][1] + gains[max(p)]).tolist(), p) for number, p in paths.items()}
+        both = [(p[later][1], p[level][1]) for p in paths.values() if level in p and later in p]
+        gained = np.subtract(*zip(*both, strict=True)).mean(axis=0) if both else 0
+        gains[level] = np.add(gains[later], gained).tolist()
+    return {number: Forecast(list(map(add, p[last := max(p)][1], gains[last])), p) for number, p in paths.items()}

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import optuna
 
 from posesweep.platform.plan import Earlier, TrialRecord, digest
 from posesweep.platform.search.config import SearchConfig
-from posesweep.platform.search.forecast import forecasts
+from posesweep.platform.search.forecast import Path, forecasts
 from posesweep.platform.search.samplers import Observation, by_optuna, by_rung_process
 from posesweep.platform.search.unit_cube import UnitCube, Variables
 
@@ -30,6 +30,11 @@ def as_proposed(search: SearchConfig, point: Mapping[str, Any]) -> dict[str, Any
 def _decode(search: SearchConfig, variables: Variables, keys: Collection[str]) -> dict[str, Any]:
     trial = optuna.trial.FixedTrial(variables)
     return {key: search.space[key].suggest(trial, key) for key in keys}
+
+
+def _best_and_latest[T](items: list[T], costs: Callable[[T], list[float]]) -> list[T]:
+    """So that proposing takes no longer as trials add up."""
+    return sorted(items[:-_KEPT], key=costs)[:_KEPT] + items[-_KEPT:] if len(items) > 2 * _KEPT else items
 
 
 class Proposer:
@@ -50,6 +55,7 @@ class Proposer:
         if search.sampler.name == "grid":
             self._grid = {key: kind.grid(search.sampler.grid_points) for key, kind in search.space.items()}
         self._seen: dict[int, Observation] = {}
+        self._finished: dict[int, Path] = {}
         self._taken: set[str] = set()
 
     def most_trials(self) -> float:
@@ -129,12 +135,12 @@ class Proposer:
         return _PRIOR_SHARE * wins**2 * min(1, _PRIOR_TRIALS / (number + 1))
 
     def _observations(self, records: Collection[TrialRecord]) -> list[Observation]:
-        known = forecasts(self._search, records)
-        scored = [replace(self._seen[number], costs=one.costs, path=one.path) for number, one in known.items()]
-        if len(scored) < len(self._earlier):
-            scored = self._with_earlier(scored)
-        if len(scored) > 2 * _KEPT:  # The best and the latest, so that proposing takes no longer as trials add up.
-            scored = sorted(scored[:-_KEPT], key=lambda one: one.costs)[:_KEPT] + scored[-_KEPT:]
+        known = forecasts(self._search, records, self._finished)
+        warm = len(known) < len(self._earlier)
+        kept = known if warm else _best_and_latest(list(known), lambda number: known[number].costs)
+        scored = [replace(self._seen[number], costs=known[number].costs, path=known[number].path) for number in kept]
+        if warm:
+            scored = _best_and_latest(self._with_earlier(scored), lambda one: one.costs)
         failed = [self._seen[record.number] for record in records if record.state == "FAILED" and scored][-_KEPT:]
         if failed:  # As bad as the worst, at that one's own rung.
             worst = max(scored, key=lambda one: one.costs)
