@@ -19,12 +19,14 @@ from posesweep.platform.dotted import assign
 from posesweep.platform.execution.cluster import trials_that_fit
 from posesweep.platform.plan import Stage, digest
 from posesweep.platform.search.config import PrunerConfig, SamplerConfig
+from posesweep.platform.search.halving import rung_steps
 from posesweep.platform.search.simulation import Course, Simulated, simulate
 from posesweep.platform.storage.node_cache import fetch
 
 logger = logging.getLogger(__name__)
 
 _TIMED_CONFIGS, _TIMED_STEPS, _MOST_PROCESSES = 6, 20, 4
+_GPU_STRIDE = 10  # The host prepares a step during the one before, so single steps would seem too slow.
 _ALL_TEST_PAIRS = 12_000  # As in Market-1501.
 _SIMULATED_TRIALS, _SIMULATED_REPORTS = 200, 50
 _ASSUMED_REPORTS = 9
@@ -84,8 +86,9 @@ class _Pace:
         assert search
         self.resources: Resources = stages[0].resources
         configs, objective = [assign(spec.values, point) for point in points], str(search.objective)
-        quick = {"validation.every": _TIMED_STEPS // 2} if spec.is_built_in else {}
-        limits = (_TIMED_STEPS, 600, 1800) if spec.is_built_in else (10**9, 3, 120)
+        stride = _GPU_STRIDE if self.resources.gpus else 1
+        quick = {"validation.every": stride * _TIMED_STEPS // 2} if spec.is_built_in else {}
+        limits = (stride, stride * _TIMED_STEPS, 600, 1800) if spec.is_built_in else (1, 10**9, 3, 120)
 
         def timed(process: int) -> list[Timing]:
             own = (configs[process::processes] or configs)[: max(1, _TIMED_CONFIGS // processes)]
@@ -96,6 +99,7 @@ class _Pace:
         self.cold, self.warm = timings[0][0], [timing for one in timings for timing in one[1:]]
         self.total_steps = round(fmean(timing.total_steps for timing in self.warm))
         self.every: int = spec.values["validation"]["every"] if spec.is_built_in else self.cold.first_report or 0
+        self.first_checkpoint = min(self.every, spec.values["checkpoint_every"]) if spec.is_built_in else 0
         self.test_reports, self.caveat = 0.0, ""
         if not self.every:
             self.every = max(1, self.total_steps // _ASSUMED_REPORTS)
@@ -151,7 +155,11 @@ def _case(stages: list[Stage], pace: _Pace, concurrent: int, preparation: float,
     caps = {"device": search.max_device_hours or math.inf, "wall": search.max_hours or math.inf}
     within = min(1, *(caps[kind] / hours[kind] for kind in hours))
     steps = (run.steps + more * sum(trial.step for trial in run.trials)) * (within if more else 1)
-    checkpoints = 2 * run.most_unfinished * (1 + more * (run.most_unfinished > concurrent))
+    unfinished = run.most_unfinished * (1 + more * (run.most_unfinished > concurrent))
+    checkpoints = 2 * unfinished
+    rungs = rung_steps(search.pruner, pace.total_steps) if unfinished > concurrent else []
+    if rungs and rungs[0] <= pace.first_checkpoint:  # Only those that pass the first rung write a second.
+        checkpoints = unfinished * (1 + 1 / search.pruner.reduction_factor)
     images = 2 * pace.cold.image_bytes * pace.reports * steps / pace.total_steps  # In the study, and in MLflow.
     sizes = [timing.checkpoint_bytes for timing in pace.warm]
     size = max(sizes) if worst else fmean(sizes)

@@ -46,6 +46,7 @@ def time_task(
     configs: list[dict[str, Any]],
     objective: str,
     resources: Resources,
+    stride: int,
     steps: int,
     seconds: float,
     limit: float,
@@ -53,11 +54,13 @@ def time_task(
 ) -> list[Timing]:
     """Each config runs for `steps` or `seconds`, whichever ends first. After `limit` seconds the process is ended.
 
-    The process gets the GPU that the trial with the number `slot`, of those that run at once, would get.
+    The time is taken, and a GPU is waited for, every `stride` steps. The process gets the GPU that the trial with the
+    number `slot`, of those that run at once, would get.
     """
     with tempfile.TemporaryDirectory() as folder:
         request: dict[str, Any] = {"task": task, "configs": configs, "objective": objective, "gpu": resources.gpus > 0}
-        request |= {"steps": steps, "seconds": seconds, "folder": folder, "path": sys.path, "began": time.time()}
+        request |= {"steps": steps, "seconds": seconds, "stride": stride}
+        request |= {"folder": folder, "path": sys.path, "began": time.time()}
         threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, int(resources.cpus)))  # As Ray does.
         environment = {"OMP_NUM_THREADS": threads}
         if resources.gpus:
@@ -94,6 +97,8 @@ class _Stopwatch(LocalContext):
         return fetched(str(location))
 
     def should_stop(self, step: int, total_steps: int) -> bool:
+        if step % self._request["stride"] and step < total_steps:
+            return False
         if self._gpu:
             sys.modules["torch"].cuda.synchronize()
         self.moments[step], self.total_steps = time.time(), total_steps
@@ -111,7 +116,7 @@ def _time(request: Mapping[str, Any], config: dict[str, Any], folder: Path, bega
     spans = {step: (moments[step] - moments[before]) / (step - before) for before, step in pairwise(steps)}
     plain = [span for step, span in spans.items() if step not in reports] or list(spans.values())
     step = statistics.fmean(plain[_WARM_UP:] or plain)
-    report = max(0, spans.get(reports[-1], step) - step) if reports else 0
+    report = max(0, spans.get(reports[-1], step) - step) * request["stride"] if reports else 0
     cuda = sys.modules["torch"].cuda if request["gpu"] else None
     return Timing(
         total_steps=watch.total_steps or 1,

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
@@ -16,12 +16,6 @@ class Component(Config):
     """Settings that build their own object. `name` is a built-in one, or `my_lab.module:ConfigClass`."""
 
     name: str
-    replayable: ClassVar[bool] = False
-    """Set it in a class of your own whose object may run in a CUDA graph, as the built-in ones do."""
-
-    @property
-    def built_in(self) -> bool:
-        return type(self).__module__.startswith("posesweep.")
 
 
 def component[C: Component](value: Any, base: type[C], built_in: Mapping[str, type[C]], default: str) -> Any:

@@ -28,7 +28,7 @@ from posesweep.model.losses.feature_cache import FeatureCache, node_limit
 from posesweep.model.losses.style import StyleLoss
 from posesweep.model.networks.features import pretrained
 from posesweep.model.networks.weights import file_name
-from posesweep.model.precision import best_device, compute_dtype
+from posesweep.model.precision import best_device, compute_dtype, exact_convolutions
 from posesweep.model.training.pose_transfer import GanLearner, PoseTransferConfig, calibrated
 from posesweep.platform.errors import UsageError
 from posesweep.platform.workspace import Workspace
@@ -36,6 +36,7 @@ from posesweep.platform.workspace import Workspace
 logger = logging.getLogger(__name__)
 
 _KEYS = ("data", "size", "batch_size", "steps", "weights")
+_GPU_TURN = 20  # Steps between waits for the GPU: in training too, the host prepares a step during the one before.
 
 
 class _Plain:
@@ -74,6 +75,16 @@ class _Plain:
         total = torch.stack([self.coefficients[name] * term for name, term in terms.items()]).sum()
         self._descend(total, self.optimizers[0])
         return total.detach()
+
+    def tuned_step(self) -> Tensor:
+        """With the two switches that anyone sets on a GPU: TF32, and cuDNN's search for its fastest kernels."""
+        products, gpu = torch.backends.cuda.matmul.allow_tf32, next(self.vgg.parameters()).is_cuda
+        torch.backends.cuda.matmul.allow_tf32 = gpu
+        try:
+            with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=True):
+                return self.step()
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = products
 
     @staticmethod
     def _descend(loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
@@ -129,42 +140,61 @@ def bench_step(overrides: Overrides = (), workspace: Workspace | None = None) ->
             for precision in dict.fromkeys([default, "float32"])
         }
         ours, baseline = _measure(sides, config.steps, gpu)
-        parts = sides[default].needs()[0]
+        parts, dataset = sides[default].needs()[0], sides[default].learner.data.manifest["dataset"]
+        del sides
+        errors, baseline["gradient_change_from_rounding"] = _agreement(config, device, Path(scratch, "exact"))
+        ours["float32"] |= errors
     return {
         "ratio": ours[default]["ratio"],
         "ours": ours,
         "baseline": baseline,
         "work": {"size": list(config.size), "batch_size": config.batch_size, "parts_per_image": round(parts, 2)},
-        "data": sides[default].learner.data.manifest["dataset"],
+        "data": dataset,
         "hardware": describe_hardware(gpu),
     }
 
 
-def _measure(sides: dict[str, _Ours], steps: int, gpu: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-    exact, losses = sides["float32"], []
-    plain, nudged = _Plain(exact.learner, steps + 1), _Plain(exact.learner, 1)
-
-    def first(step: Callable[[], Tensor]) -> dict[str, Any]:
-        seconds = []
-        peak = peak_megabytes(lambda: seconds.append(seconds_of(lambda: losses.append(float(step())), gpu)), gpu)
-        return {"first_step_seconds": round(seconds[0], 4), "peak_memory_mb": peak}
-
-    ours, baseline = {name: first(partial(side.step, 0)) for name, side in sides.items()}, first(plain.step)
-    ours["float32"]["loss_error"] = abs(losses[-2] / losses[-1] - 1)
-    expected = _gradient(plain.generator)
-    ours["float32"]["gradient_error"] = float((_gradient(exact.learner.generator) - expected).norm() / expected.norm())
+@exact_convolutions()
+def _agreement(config: PoseTransferConfig, device: torch.device, cache: Path) -> tuple[dict[str, float], float]:
+    """How our first float32 step differs from the baseline's; and how that one's gradient moves with rounding."""
+    ours = _Ours(config.model_copy(update={"precision": "float32"}), device, cache)
+    plain, nudged = _Plain(ours.learner, 1), _Plain(ours.learner, 1)
     # A ReLU whose input rounds to the other side of zero changes the gradient: by this much, in the baseline alone.
     for parameter in nudged.generator.parameters():
         parameter.data = parameter.data.nextafter(torch.randn_like(parameter))
-    nudged.step()
-    baseline["gradient_change_from_rounding"] = float((_gradient(nudged.generator) - expected).norm() / expected.norm())
-    del nudged
+    loss, expected_loss, _ = ours.step(0), plain.step(), nudged.step()
+    expected = _gradient(plain.generator)
+    ours_off, nudged_off = (
+        float((_gradient(network) - expected).norm() / expected.norm())
+        for network in (ours.learner.generator, nudged.generator)
+    )
+    return {"loss_error": abs(float(loss / expected_loss) - 1), "gradient_error": ours_off}, nudged_off
 
-    turns = []
-    for number in range(1, steps + 1):
-        works = [partial(step, number) for side in sides.values() for step in (side.cold_step, side.step)]
-        turns.append([seconds_of(work, gpu) for work in (plain.step, *works)])
-        logger.info("Timed %d of %d steps.", number, steps)
+
+def _measure(sides: dict[str, _Ours], steps: int, gpu: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    plain = _Plain(sides["float32"].learner, steps + 1)
+
+    def first(step: Callable[[], Tensor]) -> dict[str, Any]:
+        seconds = []
+        peak = peak_megabytes(lambda: seconds.append(seconds_of(step, gpu)), gpu)
+        return {"first_step_seconds": round(seconds[0], 4), "peak_memory_mb": peak}
+
+    def mean_seconds(step: Callable[[int], object], numbers: range) -> float:
+        return seconds_of(lambda: [step(number) for number in numbers], gpu) / len(numbers)
+
+    ours, baseline = {name: first(partial(side.step, 0)) for name, side in sides.items()}, first(plain.tuned_step)
+    turns, length = [], _GPU_TURN if gpu else 1
+    for start in range(1, steps + 1, length):
+        numbers = range(start, min(start + length, steps + 1))
+        turn = [mean_seconds(lambda _: plain.tuned_step(), numbers)]
+        for side in sides.values():
+            turn.append(mean_seconds(side.cold_step, numbers))
+            for number in numbers[:-1]:  # The cold steps have left only the last one's targets in the cache.
+                side.step(number)
+            seconds_of(lambda: None, gpu)
+            turn.append(mean_seconds(side.step, numbers))
+        turns.append(turn)
+        logger.info("Timed %d of %d steps.", numbers[-1], steps)
     plain_seconds, *medians = map(statistics.median, zip(*turns, strict=True))
     for (name, side), cold, cached in zip(sides.items(), medians[::2], medians[1::2], strict=True):
         needed = side.needs()[1]
