@@ -189,9 +189,8 @@ def _measure(sides: dict[str, _Ours], steps: int, gpu: bool) -> tuple[dict[str, 
         turn = [mean_seconds(lambda _: plain.tuned_step(), numbers)]
         for side in sides.values():
             turn.append(mean_seconds(side.cold_step, numbers))
-            for number in numbers[:-1]:  # The cold steps have left only the last one's targets in the cache.
-                side.step(number)
-            seconds_of(lambda: None, gpu)
+            if refill := numbers[:-1]:  # The cold steps have left only the last one's targets in the cache.
+                mean_seconds(side.step, refill)
             turn.append(mean_seconds(side.step, numbers))
         turns.append(turn)
         logger.info("Timed %d of %d steps.", numbers[-1], steps)
